@@ -1,0 +1,1 @@
+"""Types, priors, seeds and errors that every layer shares."""

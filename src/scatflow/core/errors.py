@@ -1,0 +1,35 @@
+"""Failures that a user can cause and mend."""
+
+
+class ScatflowError(ValueError):
+    """Bad input or settings. The message is one line that names the cause."""
+
+
+class DivergedError(ScatflowError):
+    """Training never reached a finite validation score."""
+
+
+def require(condition: object, message: str) -> None:
+    """Raise `ScatflowError` with `message` unless `condition` holds."""
+    if not condition:
+        raise ScatflowError(message)
+
+
+def require_choice(key: str, value: object, choices: tuple[object, ...]) -> None:
+    listed = ", ".join(map(str, choices))
+    require(value in choices, f"{key} must be one of {listed}, not {value!r}")
+
+
+def require_positive(section: str, **values: float | None) -> None:
+    """Check settings that must be positive and finite. `None` means unset and passes."""
+    for key, value in values.items():
+        require(
+            value is None or 0 < value < float("inf"),
+            f"{section}.{key} must be positive, not {value}",
+        )
+
+
+def first_few(items: list[object] | list[str] | list[int], most: int = 8) -> str:
+    """List items in a message without letting it grow past one line."""
+    shown = ", ".join(map(str, items[:most]))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most} more"

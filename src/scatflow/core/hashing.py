@@ -1,0 +1,31 @@
+"""Content hashes for cache keys and provenance."""
+
+import dataclasses
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+HEX_DIGITS = 32
+
+
+def digest(value: Any) -> str:
+    """Hash nested lists, dicts, dataclasses, numbers, strings and arrays by content."""
+    text = json.dumps(value, sort_keys=True, default=_describe)
+    return hashlib.sha256(text.encode()).hexdigest()[:HEX_DIGITS]
+
+
+def file_digest(path: str | Path) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:HEX_DIGITS]
+
+
+def _describe(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, np.ndarray):
+        content = hashlib.sha256(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
+        return [value.dtype.str, value.shape, content.hexdigest()]
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}

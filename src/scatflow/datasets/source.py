@@ -1,0 +1,36 @@
+"""What every dataset of catalogues or maps offers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from scatflow.core.prior import Prior
+from scatflow.summaries.summarizer import Summarizer
+
+
+class Unit(Protocol):
+    """One shard of work, such as a simulation, a file or a few dozen maps. It pickles cheaply."""
+
+    def __len__(self) -> int:
+        """The number of rows that it gives, known without loading."""
+
+    def fingerprint(self) -> Any:
+        """Everything that decides its inputs (content, settings, seed, algorithm version)."""
+
+    def load(self) -> Iterable[Any]:
+        """Read or simulate its catalogues or maps, one per row."""
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Rows in the order of their units. Labels are known up front, so they are never cached."""
+
+    units: Sequence[Unit]
+    summarizer: Summarizer
+    groups: NDArray  # (rows,) integers
+    theta: NDArray | None = None  # (rows, parameters)
+    parameters: tuple[str, ...] = ()
+    prior: Prior | None = None
+    provenance: dict[str, Any] = field(default_factory=dict)  # "notes": sentences for the report

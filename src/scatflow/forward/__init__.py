@@ -1,0 +1,1 @@
+"""Simulators of galaxy catalogues and lensing maps."""

@@ -1,0 +1,1 @@
+"""Flows, compressors, posteriors and detectors."""

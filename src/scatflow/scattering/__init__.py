@@ -1,0 +1,1 @@
+"""Wavelet scattering transforms in two and three dimensions."""

@@ -1,0 +1,1 @@
+"""The summary cache, saved tables and run folders."""

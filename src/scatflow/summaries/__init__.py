@@ -1,0 +1,1 @@
+"""From a catalogue or a map to one labelled row."""

@@ -1,0 +1,1 @@
+"""Lightning modules, callbacks, loggers and searches."""
