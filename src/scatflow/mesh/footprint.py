@@ -1,0 +1,103 @@
+"""The part of the sky that a survey covers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scatflow.core.errors import require
+from scatflow.mesh.masks import Mask
+
+AREA_PROBES = 1 << 20
+GOLDEN_RATIO = (1 + 5**0.5) / 2
+
+
+@dataclass(frozen=True, init=False)
+class Footprint:
+    """An RA/Dec box, optionally narrowed by a window and by veto masks.
+
+    RA runs eastwards from its first bound to its second, so (-25, 28) and (335, 28) are the same.
+    Masks are mangle polygon files or HEALPix maps in FITS.
+    """
+
+    ra: tuple[float, float]  # degrees; the first is in [0, 360) and the second is above it
+    dec: tuple[float, float]
+    window: Mask | None
+    vetoes: tuple[Mask, ...]
+
+    def __init__(
+        self,
+        ra: Sequence[float] | None = None,
+        dec: Sequence[float] | None = None,
+        window: Mask | str | Path | None = None,
+        vetoes: Sequence[Mask | str | Path] = (),
+    ) -> None:
+        west, east = map(float, (0, 360) if ra is None else ra)
+        south, north = map(float, (-90, 90) if dec is None else dec)
+        require(0 < abs(east - west) <= 360, f"the RA range {west:g} to {east:g} is impossible")
+        require(
+            -90 <= south < north <= 90,
+            f"the Dec range must rise within -90 to 90, not run from {south:g} to {north:g}",
+        )
+        start, width = west % 360, (east - west) % 360 or 360
+        object.__setattr__(self, "ra", (start, start + width))
+        object.__setattr__(self, "dec", (south, north))
+        object.__setattr__(self, "window", None if window is None else _as_mask(window))
+        object.__setattr__(self, "vetoes", tuple(map(_as_mask, vetoes)))
+
+    def contains(self, ra: NDArray, dec: NDArray) -> NDArray:
+        ra, dec = np.asarray(ra, dtype=float) % 360, np.asarray(dec, dtype=float)
+        inside = (ra - self.ra[0]) % 360 <= self.ra[1] - self.ra[0]
+        inside &= (dec >= self.dec[0]) & (dec <= self.dec[1])
+        if self.window is not None:
+            inside[inside] = self.window.admits(ra[inside], dec[inside])
+        for veto in self.vetoes:
+            inside[inside] = ~veto.covers(ra[inside], dec[inside])
+        return inside
+
+    @property
+    def f_sky(self) -> float:
+        """The share of the whole sky: exact for a box, and counted on a lattice with masks."""
+        south, north = np.sin(np.radians(self.dec))
+        box = (self.ra[1] - self.ra[0]) / 360 * (north - south) / 2
+        return float(box * self._open_share())
+
+    def draw(self, n: int, rng: np.random.Generator) -> NDArray:
+        """Return `n` uniform points as rows of RA and Dec."""
+        batches, missing = [np.empty((0, 2))], n
+        while missing > 0:
+            tries = min(int(missing / self._open_share()) + 64, 1 << 22)
+            points = self._in_box(*rng.random((2, tries)))
+            batches.append(points[self.contains(*points.T)][:missing])
+            missing -= len(batches[-1])
+        return np.concatenate(batches)
+
+    def lattice(self) -> NDArray:
+        """Evenly spread rows of RA and Dec over the footprint, the same at every call."""
+        return _lattice(self)
+
+    def _open_share(self) -> float:
+        masked = self.window is not None or self.vetoes
+        return len(self.lattice()) / AREA_PROBES if masked else 1.0
+
+    def _in_box(self, u: NDArray, v: NDArray) -> NDArray:
+        """Map the unit square onto the RA/Dec box, keeping areas."""
+        south, north = np.sin(np.radians(self.dec))
+        ra = (self.ra[0] + u * (self.ra[1] - self.ra[0])) % 360
+        return np.stack([ra, np.degrees(np.arcsin(south + v * (north - south)))], axis=-1)
+
+
+def _as_mask(mask: Mask | str | Path) -> Mask:
+    return mask if isinstance(mask, Mask) else Mask.open(mask)
+
+
+@lru_cache(maxsize=2)
+def _lattice(footprint: Footprint) -> NDArray:
+    steps = np.arange(AREA_PROBES) + 0.5
+    points = footprint._in_box(steps * GOLDEN_RATIO % 1, steps / AREA_PROBES)
+    points = points[footprint.contains(*points.T)]
+    require(len(points), "the footprint is empty: its masks leave nothing of its RA/Dec box")
+    return points

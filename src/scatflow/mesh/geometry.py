@@ -1,0 +1,171 @@
+"""Where a dataset's catalogues lie, and the mesh that holds them.
+
+A geometry is physical and is the same for every catalogue of a dataset. Its mesh follows from
+the wavenumber `k_max`, which sets the cell size π / k_max.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import ducc0
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from scatflow.core.errors import require
+from scatflow.mesh.footprint import Footprint
+from scatflow.mesh.sky import OMEGA_M, H, comoving_distance, directions
+
+Vector = tuple[float, float, float]
+
+Z_AXIS = (0.0, 0.0, 1.0)
+PADDING = 0.05  # empty margin on each side of a survey, as a share of its extent
+CLOUD_RADIUS = 1.5  # cells
+
+
+def vector(values: ArrayLike) -> Vector:
+    x, y, z = np.asarray(values, dtype=float).tolist()
+    return x, y, z
+
+
+def unit_vector(values: ArrayLike) -> Vector:
+    length = float(np.linalg.norm(np.asarray(values, dtype=float)))
+    require(0 < length < np.inf, "the line of sight must be a finite vector that is not zero")
+    # Leaving a unit vector alone lets a geometry pass through a recipe unchanged.
+    return vector(values if abs(length - 1) < 1e-12 else np.divide(values, length))
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A mesh whose cell 0 is centred on `corner`. Lengths are in Mpc/h."""
+
+    shape: tuple[int, int, int]
+    cells: Vector  # the sides of one cell
+    corner: Vector
+
+    @property
+    def size(self) -> NDArray:
+        return np.multiply(self.shape, self.cells)
+
+    @property
+    def cell_volume(self) -> float:
+        return math.prod(self.cells)
+
+    @property
+    def nyquist(self) -> float:
+        return math.pi / max(self.cells)
+
+
+@dataclass(frozen=True)
+class PeriodicBox:
+    """A simulation cube. Catalogues that have velocities are moved to redshift space."""
+
+    size: float  # Mpc/h
+    los: Vector = Z_AXIS
+    redshift: float = 0.0  # of the snapshot, for catalogues that do not state theirs
+    omega_m: float = OMEGA_M  # likewise
+    rsd: bool = True  # False leaves positions as they are
+
+    def __post_init__(self) -> None:
+        require(0 < self.size < np.inf, f"the box must have a positive size, not {self.size}")
+        object.__setattr__(self, "size", float(self.size))
+        object.__setattr__(self, "los", unit_vector(self.los))
+
+    def grid(self, k_max: float) -> Grid:
+        """The coarsest mesh that reaches `k_max` and has a size that FFTs like."""
+        n = _fast_size(self.size * k_max / math.pi)
+        return Grid((n, n, n), vector([self.size / n] * 3), (0.0, 0.0, 0.0))
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A volume with edges, which randoms trace.
+
+    Randoms that no file provides are drawn from `volume`, or from `footprint` and each
+    catalogue's redshift histogram.
+    """
+
+    center: Vector  # of the mesh, Mpc/h
+    size: Vector
+    los: Vector  # the axis of the wavelets
+    footprint: Footprint | None = None  # objects outside it are cut
+    z_range: tuple[float, float] | None = None  # likewise
+    n_randoms: int = 4_000_000
+    padded: bool = False  # `size` is the survey's own extent, and the mesh adds a margin
+    cartesian: bool = False  # catalogues give positions, not RA, Dec and z
+    volume: tuple[Vector, Vector] | None = None  # the corners of a Cartesian survey
+    radial: bool = True  # multipoles look out from the origin; otherwise along `los`
+    f_sky: float | None = None  # None takes the footprint's
+    randoms_redshifts: bool = False  # keep those of the randoms file
+    randoms_nbar: bool = False  # keep the n̄ column of the randoms file
+    omega_m: float = OMEGA_M  # turns redshifts into distances
+    h: float = H
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "center", vector(self.center))
+        object.__setattr__(self, "size", vector(self.size))
+        object.__setattr__(self, "los", unit_vector(self.los))
+        if self.z_range is not None:
+            object.__setattr__(self, "z_range", tuple(map(float, self.z_range)))
+        if self.volume is not None:
+            object.__setattr__(self, "volume", tuple(map(vector, self.volume)))
+        require(
+            all(0 < side < np.inf for side in self.size),
+            f"the survey's box must have three positive sides, not {self.size}",
+        )
+
+    @classmethod
+    def around(cls, positions: NDArray, **settings: Any) -> "Survey":
+        """A survey whose mesh encloses `positions` and whose line of sight is their mean."""
+        low, high = positions.min(axis=0), positions.max(axis=0)
+        mean = positions.mean(axis=0, dtype=float)
+        # A survey of the whole sky points nowhere.
+        lopsided = np.linalg.norm(mean) > 0.01 * np.linalg.norm(high - low)
+        found = {"center": (low + high) / 2, "size": high - low, "padded": True}
+        return cls(**{**found, "los": mean if lopsided else Z_AXIS, **settings})
+
+    @classmethod
+    def from_footprint(
+        cls, footprint: Footprint, z_range: Sequence[float], **settings: Any
+    ) -> "Survey":
+        """A survey whose mesh encloses `footprint` between two redshifts."""
+        cosmology = settings.get("omega_m", OMEGA_M), settings.get("h", H)
+        rim = shell_rim(directions(*footprint.lattice().T), z_range, *cosmology)
+        return cls.around(rim, footprint=footprint, z_range=z_range, **settings)
+
+    @classmethod
+    def from_volume(cls, low: Sequence[float], high: Sequence[float], **settings: Any) -> "Survey":
+        """A Cartesian volume that is not periodic, seen along z unless `los` says otherwise."""
+        stated = {"volume": (low, high), "cartesian": True, "radial": False, "los": Z_AXIS}
+        return cls.around(np.array([low, high], dtype=float), **{**stated, **settings})
+
+    def grid(self, k_max: float) -> Grid:
+        cell = math.pi / k_max
+        extents = np.divide(self.size, cell)
+        if self.padded:
+            margins = np.maximum(PADDING * extents, CLOUD_RADIUS + 0.5)
+            nx, ny, nz = map(_fast_size, extents + 2 * margins)
+        else:
+            nx, ny, nz = map(_whole_cells, extents)
+        corner = np.array(self.center) - np.array([nx, ny, nz]) * cell / 2
+        return Grid((nx, ny, nz), (cell, cell, cell), vector(corner))
+
+
+Geometry = PeriodicBox | Survey
+
+
+def shell_rim(towards: NDArray, z_range: Sequence[float], omega_m: float, h: float) -> NDArray:
+    """Positions along the unit vectors `towards`, at both ends of a range of redshifts."""
+    near, far = comoving_distance(z_range, omega_m, h)
+    return np.concatenate([near * towards, far * towards])
+
+
+def _whole_cells(cells: float) -> int:
+    """Round up, but not for the last digits of a size that was meant to be whole."""
+    return max(1, math.ceil(cells - 1e-2))
+
+
+def _fast_size(cells: float) -> int:
+    return 2 * ducc0.fft.good_size(math.ceil(_whole_cells(cells) / 2), True)
