@@ -1,0 +1,56 @@
+"""Settings of flows, compressors and detectors."""
+
+from dataclasses import dataclass
+
+from scatflow.core.errors import require, require_choice, require_positive
+
+
+@dataclass
+class FlowConfig:
+    kind: str = "nsf"  # maf: affine transforms; nsf: the last `splines` of them are splines
+    transforms: int = 5
+    hidden: int = 64  # units per layer
+    blocks: int = 1  # hidden layers after the first, as in nflows and sbi
+    activation: str = "silu"  # or relu
+    dropout: float = 0.0
+    batch_norm: bool = False
+    splines: int = 2  # nsf only
+    bins: int = 8  # per spline
+    linear_start: bool = True  # model what a linear fit leaves, so that training starts close
+    members: int = 3  # flows trained side by side and mixed
+
+    def __post_init__(self) -> None:
+        require_choice("flow.kind", self.kind, ("maf", "nsf"))
+        require_choice("flow.activation", self.activation, ("silu", "relu"))
+        require_positive(
+            "flow",
+            transforms=self.transforms,
+            hidden=self.hidden,
+            splines=self.splines,
+            members=self.members,
+        )
+        require(self.blocks >= 0, f"flow.blocks cannot be negative, got {self.blocks}")
+        require(2 <= self.bins <= 128, f"flow.bins must be from 2 to 128, not {self.bins}")
+        require(0 <= self.dropout < 1, f"flow.dropout must be in [0, 1), not {self.dropout}")
+
+
+@dataclass
+class CompressConfig:
+    kind: str = "auto"  # auto, none, pca, cca or learned
+    scaling: str = "robust"  # or standard: plain z-scores
+    components: int | None = None  # outputs of pca, cca or learned; unset: chosen from the data
+    hidden: int = 128  # width of the learned embedding
+
+    def __post_init__(self) -> None:
+        require_choice("compress.kind", self.kind, ("auto", "none", "pca", "cca", "learned"))
+        require_choice("compress.scaling", self.scaling, ("robust", "standard"))
+        require_positive("compress", components=self.components, hidden=self.hidden)
+
+
+@dataclass
+class DetectorConfig:
+    kind: str = "combined"  # or paper
+    artefacts: bool = True  # combined: add noise and anisotropy features to a map's summary
+
+    def __post_init__(self) -> None:
+        require_choice("detector.kind", self.kind, ("combined", "paper"))

@@ -1,0 +1,96 @@
+"""Polynomials of the parameters, and ridge regression that holds out whole groups."""
+
+from itertools import combinations_with_replacement
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Relative to the mean eigenvalue. Precise summaries such as matter spectra need the low end.
+SHRINKAGES = np.logspace(-8, 3, 23)
+
+
+def monomials(parameters: int, degree: int, most: int) -> NDArray:
+    """Exponents of all terms up to `degree`, shape (terms, parameters), lowest degree first.
+
+    A degree that would pass `most` terms contributes its pure powers only.
+    """
+    identity = np.eye(parameters, dtype=np.int64)
+    terms = list(identity)
+    for order in range(2, degree + 1):
+        products = list(combinations_with_replacement(range(parameters), order))
+        if len(terms) + len(products) <= most:
+            terms += [identity[list(product)].sum(0) for product in products]
+        else:
+            terms += list(order * identity)
+    return np.array(terms)
+
+
+def polynomial(u: NDArray, exponents: NDArray) -> NDArray:
+    """Evaluate monomials at each row of `u`, giving shape (rows, terms)."""
+    powers = u[:, :, None] ** np.arange(exponents.max() + 1)
+    terms = np.ones((len(u), len(exponents)))
+    for axis in range(u.shape[1]):
+        terms *= powers[:, axis, exponents[:, axis]]
+    return terms
+
+
+def principal_axes(centred: NDArray) -> tuple[NDArray, NDArray]:
+    """Variances, largest first, and their axes as columns. Empty directions are left out."""
+    rows, columns = centred.shape
+    wide = columns > rows
+    variance, axes = np.linalg.eigh((centred @ centred.T if wide else centred.T @ centred) / rows)
+    kept = np.flatnonzero(variance > 1e-11 * variance[-1])[::-1]
+    variance, axes = variance[kept], axes[:, kept]
+    return variance, centred.T @ axes / np.sqrt(variance * rows) if wide else axes
+
+
+def whitener(centred: NDArray) -> NDArray:
+    """The matrix that turns rows into uncorrelated scores of unit variance."""
+    variance, axes = principal_axes(centred)
+    return axes / np.sqrt(variance)
+
+
+def cross_fitted_ridge(x: NDArray, y: NDArray, groups: NDArray) -> tuple[NDArray, NDArray]:
+    """Regress centred `y` on centred `x`, each target with the shrinkage that predicts it best.
+
+    Returns the weights, and each row's prediction from a fit that left out its whole group.
+    """
+    variance, axes = principal_axes(x)
+    lengths = np.sqrt(variance * len(x))
+    basis = x @ (axes / lengths)
+    projections = basis.T @ y
+    blocks = _blocks_by_size(groups)
+    least = np.full(y.shape[1], np.inf)
+    weights, residuals = np.zeros_like(projections), np.zeros_like(y)
+    for shrinkage in SHRINKAGES[::-1] * variance.mean():
+        kept = variance / (variance + shrinkage)
+        shrunk = kept[:, None] * projections
+        left_out = _left_out_residuals(basis * np.sqrt(kept), y - basis @ shrunk, blocks)
+        error = (left_out**2).sum(0)
+        better = error < least
+        least[better], weights[:, better] = error[better], shrunk[:, better]
+        residuals[:, better] = left_out[:, better]
+        if (error > 1.1 * least).all():
+            break
+    return (axes / lengths) @ weights, y - residuals
+
+
+def _blocks_by_size(groups: NDArray) -> list[NDArray]:
+    """Row indices, as one (groups, size) array per size of group."""
+    _, labels, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    order = np.argsort(labels, kind="stable")
+    return [order[sizes[labels[order]] == size].reshape(-1, size) for size in np.unique(sizes)]
+
+
+def _left_out_residuals(root: NDArray, residuals: NDArray, blocks: list[NDArray]) -> NDArray:
+    """Apply (1 - H)^-1 within each group, where H = root root^T is the hat matrix."""
+    left_out = np.empty_like(residuals)
+    for rows in blocks:
+        block, fitted = root[rows], residuals[rows]
+        size, rank = block.shape[1:]
+        if size <= rank:
+            left_out[rows] = np.linalg.solve(np.eye(size) - block @ block.mT, fitted)
+        else:
+            inner = np.eye(rank) - block.mT @ block
+            left_out[rows] = fitted + block @ np.linalg.solve(inner, block.mT @ fitted)
+    return left_out
