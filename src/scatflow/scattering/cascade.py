@@ -1,0 +1,109 @@
+"""The scattering cascade, shared by both transforms and all devices."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scatflow.core.resources import resolve_device
+from scatflow.scattering.plan import Branch, Step
+
+
+class Primitives(Protocol):
+    """What a device provides. Spectra stay on the device, in a form of its choosing."""
+
+    def threads(self) -> int: ...
+
+    def batch_cells(self) -> int:
+        """How many grid cells, over all fields, one call should handle."""
+
+    def prepare(self, step: Step) -> None:
+        """Get ready to take this step."""
+
+    def spectra(self, fields: NDArray) -> Any:
+        """Fourier coefficients of float32 fields, shape (fields, x, y, z)."""
+
+    def propagate(self, spectra: Any, step: Step, which: slice) -> tuple[NDArray, Any]:
+        """Return moments (fields, filters, exponents) and the spectra of the moduli."""
+
+
+def primitives_for(device: str, exponents: tuple[float, ...]) -> Primitives:
+    if resolve_device(device) == "cuda":
+        from scatflow.scattering.tensors import TorchPrimitives
+
+        return TorchPrimitives(exponents, "cuda")
+    from scatflow.scattering.cpu.primitives import CpuPrimitives
+
+    return CpuPrimitives(exponents)
+
+
+class Cascade:
+    """Moments of first and second order along the given branches."""
+
+    def __init__(
+        self, branches: Sequence[Branch], exponents: tuple[float, ...], device: str
+    ) -> None:
+        self.branches = branches
+        self._exponents = np.array(exponents)
+        self._primitives = primitives_for(device, exponents)
+        for step in {step for branch in branches for step in (branch.first, *branch.second)}:
+            self._primitives.prepare(step)
+
+    def in_batches(self, count: int, work: Callable[[slice, int], NDArray]) -> list[NDArray]:
+        """Call `work(rows, threads)` on batches of `count` fields, keeping all threads busy."""
+        threads = self._primitives.threads()
+        size = max(1, min(self._capacity(self.branches[0].first), count // threads))
+        batches = [slice(start, start + size) for start in range(0, count, size)]
+        if len(batches) < threads:
+            return [work(rows, threads) for rows in batches]
+        return _map(lambda rows: work(rows, 1), batches, threads)
+
+    def __call__(self, fields: NDArray, threads: int | None = None) -> tuple[NDArray, NDArray]:
+        """Return the moments of finite float32 fields, shape (n, x, y, z).
+
+        The shapes are (n, scales, L, exponents) and (n, pairs, L, L, exponents), with the pairs
+        of scales in upper-triangle order.
+        """
+        threads = threads or self._primitives.threads()
+        # A power of two changes no digit, and keeps squares within the range of float32.
+        _, octaves = np.frexp(np.abs(fields).max(axis=(1, 2, 3), keepdims=True))
+        octaves = octaves.clip(-126, 126)
+        spectra = self._primitives.spectra(fields * np.ldexp(np.float32(1), -octaves))
+
+        n, L = len(fields), len(self.branches[0].first.filters)
+        pairs = np.cumsum([0, *(len(branch.second) for branch in self.branches)])
+        first = np.empty((n, len(self.branches), L, len(self._exponents)))
+        second = np.empty((n, pairs[-1], L, L, len(self._exponents)))
+        tasks = []
+        for scale, branch in enumerate(self.branches):
+            size = max(1, min(self._capacity(branch.first) // n, L // threads))
+            outputs = first[:, scale], second[:, pairs[scale] : pairs[scale + 1]]
+            tasks += [
+                partial(self._follow, spectra, branch, slice(start, start + size), *outputs)
+                for start in range(0, L, size)
+            ]
+        _map(lambda task: task(), tasks, threads)
+        units = np.exp2(octaves * self._exponents)
+        return first * units, second * units[:, None]
+
+    def _follow(
+        self, spectra: Any, branch: Branch, which: slice, first: NDArray, second: NDArray
+    ) -> None:
+        first[:, which], moduli = self._primitives.propagate(spectra, branch.first, which)
+        for pair, step in enumerate(branch.second):
+            moments, _ = self._primitives.propagate(moduli, step, slice(None))
+            second[:, pair, which] = moments.reshape(len(first), -1, *moments.shape[1:])
+
+    def _capacity(self, step: Step) -> int:
+        return self._primitives.batch_cells() // math.prod(step.grid)
+
+
+def _map(work: Callable[[Any], Any], items: Iterable[Any], threads: int) -> list[Any]:
+    if threads == 1:
+        return list(map(work, items))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, items))

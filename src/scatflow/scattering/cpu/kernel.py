@@ -1,0 +1,242 @@
+"""Filter, inverse transform, modulus, moments and forward transform, in one sweep.
+
+The axes are x, y, z, and a map has one plane of x. Each plane is filled from the spectrum and
+transformed along y (eight z to a vector) and, after a transposition, along z (eight y to a
+vector). Lines along x come last. Planes and columns that the filter leaves empty are skipped.
+
+A spectrum has shape (x, y, 2, row): real parts, then imaginary parts, with frequency k at index
+k mod size. Each row runs on periodically for at least 7 places, so a vector can start anywhere.
+"""
+
+from typing import Any, NamedTuple
+
+from numba import njit
+from numpy.typing import NDArray
+
+from scatflow.scattering.cpu.fourier import transform_line
+from scatflow.scattering.cpu.lanes import (
+    WIDTH,
+    as_complex,
+    as_lanes,
+    at,
+    conjugate,
+    inner,
+    power,
+    prefetch,
+    read,
+    read_split,
+    real_part,
+    reverse,
+    splat,
+    square_root,
+    squared_modulus,
+    start_of,
+    total,
+    transpose,
+    write_split,
+)
+
+FUSED_EXPONENTS = (0.5, 1.0, 2.0)  # summed together, from square roots
+
+
+class Layout(NamedTuple):
+    """Sizes for one step. Pitches and offsets in the workspace count vectors."""
+
+    nx: int  # the grid
+    ny: int
+    nz: int
+    planes: int  # how many x the filters fill
+    columns: int  # how many vectors along z they fill
+    column_pitch: int
+    plane_pitch: int
+    band: int  # frequencies of the modulus to keep along z
+    line_length: int
+    plane_offset: int
+    volume_offset: int
+
+
+@njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+def propagate(
+    spectra: NDArray,
+    period: int,
+    values: NDArray,
+    starts: NDArray,
+    spans: NDArray,
+    blocks: NDArray,
+    weights: NDArray,
+    exponents: NDArray,
+    layout: Layout,
+    plans: Any,
+    work: NDArray,
+    sums: NDArray,
+    children: NDArray,
+) -> None:
+    """Add up powers of |spectrum × filter|, and fill `children` unless it is empty.
+
+    `sums[field, filter]` gets the fused exponents and then `exponents`; with `weights`, only the
+    first power. `blocks` lists the vectors in a filter's row as (place in the filter, place in
+    the plane, spare), and `spans` gives the range of them that is not zero in each row.
+    """
+    plan_x = start_of(plans[0]), start_of(plans[1])
+    plan_y = start_of(plans[2]), start_of(plans[3])
+    plan_z = start_of(plans[4]), start_of(plans[5])
+    line = as_lanes(start_of(work))
+    out, spare = at(line, layout.line_length), at(line, 2 * layout.line_length)
+    plane, volume = at(line, layout.plane_offset), at(line, layout.volume_offset)
+    nx, ny, nz = layout.nx, layout.ny, layout.nz
+    bands = (ny + WIDTH - 1) // WIDTH
+    keep = children.size > 0
+    kept_planes = children.shape[2] // 2 + 1 if keep else 0
+    powers = start_of(exponents), exponents.size
+    zero = as_complex(splat(0.0))
+
+    for item in range(sums.shape[0] * sums.shape[1]):
+        field, which = item // sums.shape[1], item % sums.shape[1]
+        result = at(start_of(sums), item * sums.shape[2])
+        for block in range(len(blocks)):
+            blocks[block, 2] = (starts[which, 2] + blocks[block, 0]) % period
+
+        for z in range(nz):
+            line[z] = zero
+        for x in range(layout.planes):
+            for i in range(layout.columns * layout.column_pitch):
+                plane[i] = zero
+            for box_x in range(x, values.shape[1], nx):
+                box_plane = which * values.shape[1] + box_x
+                source = field * spectra.shape[1] + (starts[which, 0] + box_x) % spectra.shape[1]
+                _add_filtered(
+                    at(start_of(spectra), source * (spectra.strides[1] >> 2)),
+                    (spectra.shape[2], spectra.shape[4], starts[which, 1] % spectra.shape[2]),
+                    at(start_of(values), box_plane * values.shape[2] * values.shape[3]),
+                    (values.shape[2], values.shape[3], ny),
+                    at(start_of(spans), 2 * box_plane * values.shape[2]),
+                    start_of(blocks),
+                    plane,
+                )
+            for c in range(layout.columns):
+                column = at(plane, c * layout.column_pitch)
+                transform_line(column, column, plan_y, spare)
+            for band in range(bands):
+                for c in range(layout.columns):
+                    transpose(
+                        at(plane, c * layout.column_pitch + band * WIDTH), at(line, c * WIDTH)
+                    )
+                row = at(volume, x * layout.plane_pitch + band * nz) if keep or nx > 1 else out
+                transform_line(line, row, plan_z, spare)
+                if weights.size:
+                    _add_weighted(row, nz, at(start_of(weights), band * nz * WIDTH), result)
+                elif nx == 1:
+                    _add_powers(row, nz, powers, result)
+
+        for x in range(nx):
+            line[x] = zero
+        for place in range(bands * nz if nx > 1 else 0):
+            for x in range(layout.planes):
+                line[x] = volume[x * layout.plane_pitch + place]
+                prefetch(at(volume, x * layout.plane_pitch + place + 2))
+            transform_line(line, out, plan_x, spare)
+            _add_powers(out, nx, powers, result)
+            if keep:
+                transform_line(out, out, plan_x, spare)
+                for x in range(kept_planes):
+                    volume[x * layout.plane_pitch + place] = out[x]
+
+        size_x, size = children.shape[2], (children.shape[3], layout.band, children.shape[5])
+        pitch = children.strides[2] >> 2
+        for x in range(kept_planes):
+            target = at(start_of(children), (item * size_x + x) * pitch)
+            source_plane = at(volume, x * layout.plane_pitch)
+            _forward_plane(source_plane, target, size, layout, plan_y, plan_z, line)
+            if 0 < x < size_x - x:
+                _mirror_plane(target, at(target, (size_x - 2 * x) * pitch), size)
+
+
+@inner
+def _add_filtered(
+    spectrum: Any, source: Any, values: Any, box: Any, spans: Any, blocks: Any, plane: Any
+) -> None:
+    """Add one plane of spectrum × filter to `plane`, wrapping whatever overhangs the grid."""
+    (size_y, gap, source_y), (box_y, box_z, ny) = source, box
+    y = 0
+    for row in range(box_y):
+        frequencies, factors = at(spectrum, 2 * gap * source_y), at(values, row * box_z)
+        for index in range(spans[2 * row], spans[2 * row + 1]):
+            block = at(blocks, 3 * index)
+            cell = at(plane, block[1] + y)
+            cell[0] = cell[0] + read_split(frequencies, block[2], gap) * read(factors, block[0])
+        y = y + 1 if y + 1 < ny else 0
+        source_y = source_y + 1 if source_y + 1 < size_y else 0
+
+
+@inner
+def _add_powers(line: Any, length: int, powers: Any, sums: Any) -> None:
+    """Replace a line by its modulus and add up its powers."""
+    roots = moduli = squares = splat(0.0)
+    for i in range(length):
+        square = squared_modulus(line[i])
+        modulus = square_root(square)
+        line[i] = as_complex(modulus)
+        roots, moduli, squares = roots + square_root(modulus), moduli + modulus, squares + square
+    sums[0] += total(roots)
+    sums[1] += total(moduli)
+    sums[2] += total(squares)
+    exponents, count = powers
+    for index in range(count):
+        others = splat(0.0)
+        for i in range(length):
+            others = others + power(real_part(line[i]), splat(exponents[index]))
+        sums[3 + index] += total(others)
+
+
+@inner
+def _add_weighted(line: Any, length: int, weights: Any, sums: Any) -> None:
+    """Replace a line by its modulus and add up its weighted first power."""
+    moduli = splat(0.0)
+    for i in range(length):
+        modulus = square_root(squared_modulus(line[i]))
+        line[i] = as_complex(modulus)
+        moduli = moduli + modulus * read(weights, i * WIDTH)
+    sums[1] += total(moduli)
+
+
+@inner
+def _forward_plane(
+    source: Any, spectrum: Any, size: Any, layout: Layout, plan_y: Any, plan_z: Any, line: Any
+) -> None:
+    """Transform one plane of the modulus along z and y, keeping the lowest frequencies."""
+    size_y, size_z, gap = size
+    ny, nz, pitch, columns = layout.ny, layout.nz, layout.column_pitch, gap // WIDTH
+    out, spare = at(line, layout.line_length), at(line, 2 * layout.line_length)
+    plane = at(line, layout.plane_offset)
+    for band in range((ny + WIDTH - 1) // WIDTH):
+        transform_line(at(source, band * nz), out, plan_z, spare)
+        if size_z < nz:
+            for z in range(size_z // 2 + 1, size_z):
+                out[z] = out[z + nz - size_z]
+        for z in range(size_z, gap):
+            out[z] = out[z - size_z]
+        for c in range(columns):
+            transpose(at(out, c * WIDTH), at(plane, c * pitch + band * WIDTH))
+    for c in range(columns):
+        transform_line(at(plane, c * pitch), at(plane, c * pitch), plan_y, spare)
+    # The modulus is real, so its forward transform is the conjugate of the inverse one.
+    scale = splat(1 / (layout.nx * ny * nz))
+    for y in range(size_y):
+        row = at(plane, y if 2 * y <= size_y else y + ny - size_y)
+        for c in range(columns):
+            write_split(spectrum, 2 * gap * y + c * WIDTH, gap, conjugate(row[c * pitch]) * scale)
+
+
+@inner
+def _mirror_plane(source: Any, target: Any, size: Any) -> None:
+    """Fill the plane of -kx from that of kx, as the spectrum of a real field allows."""
+    size_y, size_z, gap = size
+    for y in range(size_y):
+        row = at(source, 2 * gap * (size_y - y if y else 0))
+        z = 1
+        for c in range(gap // WIDTH):
+            z -= WIDTH
+            while z < 0:
+                z += size_z
+            opposite = conjugate(reverse(read_split(row, z, gap)))
+            write_split(target, 2 * gap * y + c * WIDTH, gap, opposite)

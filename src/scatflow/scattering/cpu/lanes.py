@@ -1,0 +1,239 @@
+"""Numba types for eight numbers that move through the CPU's vector unit together.
+
+`Reals` is one LLVM vector and `Lanes` is two, the real and the imaginary parts. LLVM maps them to
+whatever the machine has. Spelling the vectors out runs faster than leaving them to the loop
+vectoriser, and compiles sooner. Everything here can be called from compiled code only.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.core.typing.templates import ConcreteTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+WIDTH = 8
+
+# Helpers need no wrapper for Python and no reference counts, and compile sooner without.
+inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+
+_INT = ir.IntType(32)
+_VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+_PAIR = ir.LiteralStructType([_VECTOR, _VECTOR])
+_FUSE = ("contract",)  # allows fused multiply-adds, but no reordering
+
+
+class _Vectors(types.Type):
+    pass
+
+
+@register_model(_Vectors)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Vectors) -> None:
+        super().__init__(manager, kind, _PAIR if kind.name == "Lanes" else _VECTOR)
+
+
+LANES, REALS = _Vectors("Lanes"), _Vectors("Reals")
+_TO_LANES, _TO_FLOATS = types.CPointer(LANES), types.CPointer(types.float32)
+
+
+def _function(signature: Any) -> Callable[[Any], Any]:
+    """Make `emit(builder, *values)` a function of the values in compiled code."""
+
+    def register(emit: Any) -> Any:
+        _define(emit, signature, emit)
+        return emit
+
+    return register
+
+
+def _define(function: Any, signature: Any, emit: Any) -> None:
+    template = type("Template", (ConcreteTemplate,), {"key": function, "cases": [signature]})
+    infer_global(function, types.Function(template))
+    lower_builtin(function, *signature.args)(lambda _, b, __, values: emit(b, *values))
+
+
+def _parts(b: Any, z: Any) -> tuple[Any, Any]:
+    return b.extract_value(z, 0), b.extract_value(z, 1)
+
+
+def _join(b: Any, real: Any, imag: Any) -> Any:
+    return b.insert_value(b.insert_value(_PAIR(ir.Undefined), real, 0), imag, 1)
+
+
+def _shuffle(b: Any, x: Any, y: Any, order: Any) -> Any:
+    return b.shuffle_vector(x, y, ir.VectorType(_INT, WIDTH)(list(order)))
+
+
+def _splat(b: Any, x: Any) -> Any:
+    first = b.insert_element(_VECTOR(ir.Undefined), x, _INT(0))
+    return _shuffle(b, first, first, [0] * WIDTH)
+
+
+def _call(b: Any, name: str, result: Any, *values: Any, **options: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return b.call(cgutils.get_or_insert_function(b.module, kind, name), values, **options)
+
+
+def _vector_at(b: Any, floats: Any, index: Any) -> Any:
+    return b.bitcast(b.gep(floats, [index]), _VECTOR.as_pointer())
+
+
+def _add(b: Any, x: Any, y: Any) -> Any:
+    return b.fadd(x, y, flags=_FUSE)
+
+
+def _sub(b: Any, x: Any, y: Any) -> Any:
+    return b.fsub(x, y, flags=_FUSE)
+
+
+def _mul(b: Any, x: Any, y: Any) -> Any:
+    return b.fmul(x, y, flags=_FUSE)
+
+
+def _by_parts(step: Any) -> Any:
+    return lambda b, z, w: _join(b, *map(step, (b, b), _parts(b, z), _parts(b, w)))
+
+
+def _scale(b: Any, z: Any, factors: Any) -> Any:
+    return _join(b, *(_mul(b, part, factors) for part in _parts(b, z)))
+
+
+def _rotate(b: Any, z: Any, root: Any) -> Any:
+    (x, y), (cos, sin) = _parts(b, z), (_splat(b, part) for part in _parts(b, root))
+    real = _sub(b, _mul(b, x, cos), _mul(b, y, sin))
+    return _join(b, real, _add(b, _mul(b, x, sin), _mul(b, y, cos)))
+
+
+_define(operator.add, LANES(LANES, LANES), _by_parts(_add))
+_define(operator.sub, LANES(LANES, LANES), _by_parts(_sub))
+_define(operator.mul, LANES(LANES, REALS), _scale)
+_define(operator.mul, LANES(LANES, types.complex64), _rotate)
+_define(operator.add, REALS(REALS, REALS), _add)
+_define(operator.mul, REALS(REALS, REALS), _mul)
+
+
+@_function(REALS(types.float32))
+def splat(b: Any, value: Any) -> Any:
+    return _splat(b, value)
+
+
+@_function(LANES(REALS))
+def as_complex(b: Any, x: Any) -> Any:
+    return _join(b, x, _VECTOR(None))
+
+
+@_function(REALS(LANES))
+def real_part(b: Any, z: Any) -> Any:
+    return b.extract_value(z, 0)
+
+
+@_function(LANES(LANES))
+def times_i(b: Any, z: Any) -> Any:
+    real, imag = _parts(b, z)
+    return _join(b, b.fneg(imag), real)
+
+
+@_function(LANES(LANES))
+def conjugate(b: Any, z: Any) -> Any:
+    real, imag = _parts(b, z)
+    return _join(b, real, b.fneg(imag))
+
+
+@_function(LANES(LANES))
+def reverse(b: Any, z: Any) -> Any:
+    return _join(b, *(_shuffle(b, x, x, reversed(range(WIDTH))) for x in _parts(b, z)))
+
+
+@_function(REALS(LANES))
+def squared_modulus(b: Any, z: Any) -> Any:
+    return _add(b, *(_mul(b, part, part) for part in _parts(b, z)))
+
+
+@_function(REALS(REALS))
+def square_root(b: Any, x: Any) -> Any:
+    return _call(b, "llvm.sqrt.v8f32", _VECTOR, x)
+
+
+@_function(REALS(REALS, REALS))
+def power(b: Any, x: Any, exponent: Any) -> Any:
+    return _call(b, "llvm.pow.v8f32", _VECTOR, x, exponent)
+
+
+@_function(types.float32(REALS))
+def total(b: Any, x: Any) -> Any:
+    for distance in (4, 2, 1):
+        x = b.fadd(x, _shuffle(b, x, x, [lane ^ distance for lane in range(WIDTH)]))
+    return b.extract_element(x, _INT(0))
+
+
+@_function(REALS(_TO_FLOATS, types.intp))
+def read(b: Any, floats: Any, index: Any) -> Any:
+    """Eight floats from `floats[index]` on, at any alignment."""
+    return b.load(_vector_at(b, floats, index), align=4)
+
+
+@_function(LANES(_TO_FLOATS, types.intp, types.intp))
+def read_split(b: Any, floats: Any, index: Any, gap: Any) -> Any:
+    """Eight complex numbers whose imaginary parts lie `gap` floats after the real parts."""
+    return _join(b, read(b, floats, index), read(b, floats, b.add(index, gap)))
+
+
+@_function(types.none(_TO_FLOATS, types.intp, types.intp, LANES))
+def write_split(b: Any, floats: Any, index: Any, gap: Any, z: Any) -> Any:
+    for part, place in zip(_parts(b, z), (index, b.add(index, gap)), strict=True):
+        b.store(part, _vector_at(b, floats, place), align=4)
+    return cgutils.voidptr_t(None)
+
+
+@_function(types.none(_TO_LANES, _TO_LANES))
+def transpose(b: Any, source: Any, target: Any) -> Any:
+    """Copy eight consecutive values, exchanging the index of the value with that of the lane."""
+    rounds = (
+        (1, [0, 8, 1, 9, 4, 12, 5, 13], 2),
+        (2, [0, 1, 8, 9, 4, 5, 12, 13], 2),
+        (4, [0, 1, 2, 3, 8, 9, 10, 11], 4),
+    )
+    for part in (0, 1):
+        rows = [b.load(b.gep(source, [_INT(i), _INT(part)])) for i in range(WIDTH)]
+        for distance, low, shift in rounds:
+            high = [lane + shift for lane in low]
+            rows = [
+                _shuffle(b, rows[i & ~distance], rows[i | distance], high if i & distance else low)
+                for i in range(WIDTH)
+            ]
+        for row, i in zip(rows, (0, 2, 1, 3, 4, 6, 5, 7), strict=True):
+            b.store(row, b.gep(target, [_INT(i), _INT(part)]))
+    return cgutils.voidptr_t(None)
+
+
+@_function(types.none(_TO_LANES))
+def prefetch(b: Any, pointer: Any) -> Any:
+    address = b.bitcast(pointer, cgutils.voidptr_t)
+    _call(b, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(2), _INT(1))
+    return cgutils.voidptr_t(None)
+
+
+@_function(_TO_LANES(_TO_FLOATS))
+def as_lanes(b: Any, floats: Any) -> Any:
+    """View floats, aligned to 64 bytes, as `Lanes`."""
+    return b.bitcast(floats, _PAIR.as_pointer())
+
+
+@intrinsic
+def start_of(_: Any, array: Any) -> Any:
+    """A pointer to the first element of a contiguous array."""
+
+    def emit(context: Any, b: Any, _: Any, values: Any) -> Any:
+        return context.make_array(array)(context, b, values[0]).data
+
+    return types.CPointer(array.dtype)(array), emit
+
+
+@intrinsic
+def at(_: Any, pointer: Any, index: Any) -> Any:
+    """The pointer `index` elements further on."""
+    return pointer(pointer, types.intp), lambda _, b, __, values: b.gep(values[0], [values[1]])

@@ -1,0 +1,131 @@
+"""Arranging arrays for the compiled kernel."""
+
+import math
+import threading
+from dataclasses import dataclass
+
+import ducc0
+import numpy as np
+from numpy.typing import NDArray
+
+from scatflow.core.resources import available_cores
+from scatflow.scattering.cpu.fourier import line_plan
+from scatflow.scattering.cpu.kernel import FUSED_EXPONENTS, Layout, propagate
+from scatflow.scattering.cpu.lanes import WIDTH
+from scatflow.scattering.plan import Step
+
+VECTOR_FLOATS = 2 * WIDTH
+VECTOR_BYTES = 4 * VECTOR_FLOATS
+
+
+@dataclass(frozen=True)
+class Spectra:
+    rows: NDArray  # (fields, x, y, 2, row), as the kernel describes
+    period: int  # frequencies along z
+
+
+class CpuPrimitives:
+    """Every field and filter goes through the same instructions, whatever the batch or thread."""
+
+    def __init__(self, exponents: tuple[float, ...]) -> None:
+        others = [p for p in exponents if p not in FUSED_EXPONENTS]
+        self._others = np.array(others, np.float32)
+        self._order = [[*FUSED_EXPONENTS, *others].index(p) for p in exponents]
+        self._prepared: dict[Step, _Prepared] = {}
+        self._local = threading.local()
+
+    def threads(self) -> int:
+        return available_cores()
+
+    def batch_cells(self) -> int:
+        return 2**18  # enough to hide Python's overhead, and few enough to stay in cache
+
+    def prepare(self, step: Step) -> None:
+        self._prepared[step] = _Prepared(step)
+
+    def spectra(self, fields: NDArray) -> Spectra:
+        period = fields.shape[-1]
+        rows = np.empty((*fields.shape[:-1], 2, _row_length(period)), np.float32)
+        for field, target in zip(fields, rows, strict=True):
+            spectrum = ducc0.fft.c2c(field, inorm=2)
+            target[:, :, 0, :period], target[:, :, 1, :period] = spectrum.real, spectrum.imag
+        rows[..., period:] = rows[..., np.arange(period, rows.shape[-1]) % period]
+        return Spectra(rows, period)
+
+    def propagate(self, spectra: Spectra, step: Step, which: slice) -> tuple[NDArray, Spectra]:
+        ready, values = self._prepared[step], step.filters.padded[which]
+        counts = len(spectra.rows), len(values)
+        sums = np.zeros((*counts, len(FUSED_EXPONENTS) + len(self._others)))
+        children = np.empty((*counts, *ready.child_shape), np.float32)
+        propagate(
+            spectra.rows,
+            spectra.period,
+            values,
+            step.filters.starts[which],
+            ready.spans[which],
+            ready.blocks.copy(),
+            ready.weights,
+            self._others,
+            ready.layout,
+            ready.plans,
+            self._workspace(ready.vectors),
+            sums,
+            children,
+        )
+        rows = children.reshape(math.prod(counts), *ready.child_shape)
+        return sums[..., self._order] * ready.scale, Spectra(rows, step.band[2])
+
+    def _workspace(self, vectors: int) -> NDArray:
+        """This thread's buffer, aligned to a vector and reused to spare the page faults."""
+        if len(getattr(self._local, "work", ())) < vectors * VECTOR_FLOATS:
+            raw = np.empty((vectors + 1) * VECTOR_FLOATS, np.float32)
+            self._local.work = raw[-raw.ctypes.data % VECTOR_BYTES // raw.itemsize :]
+        return self._local.work
+
+
+class _Prepared:
+    """The tables that the kernel needs for one step."""
+
+    def __init__(self, step: Step) -> None:
+        (nx, ny, nz), box = step.grid, step.filters.values.shape[1:]
+        row = _row_length(step.band[2])
+        self.child_shape = (*step.band[:2], 2, row)
+        self.plans = tuple(table for length in step.grid for table in line_plan(length))
+
+        planes, columns = min(box[0], nx), _vectors(min(box[2], nz))
+        # Odd pitches spread strided accesses over the sets of the cache.
+        column_pitch, plane_pitch = _vectors(ny) * WIDTH + 1, _vectors(ny) * nz | 1
+        line_length = max(nx, ny, nz) + 2 * WIDTH
+        plane_offset = 5 * line_length
+        volume_offset = plane_offset + max(columns, row // WIDTH) * column_pitch
+        self.vectors = volume_offset + max(planes, step.band[0] // 2 + 1) * plane_pitch
+        self.layout = Layout(
+            *step.grid,
+            planes,
+            columns,
+            column_pitch,
+            plane_pitch,
+            step.band[2],
+            line_length,
+            plane_offset,
+            volume_offset,
+        )
+
+        places = np.flatnonzero(np.arange(box[2]) % nz % WIDTH == 0)
+        self.blocks = np.stack([places, places % nz // WIDTH * column_pitch, 0 * places], axis=1)
+        first, stop = step.filters.extents
+        spans = np.searchsorted(places, first, "right") - 1, np.searchsorted(places, stop)
+        self.spans = np.stack(spans, axis=-1).astype(np.int32)
+
+        self.weights, self.scale = np.empty(0, np.float32), 1 / (nx * ny * nz)
+        if step.weights is not None:
+            bands = np.pad(step.weights, ((0, -ny % WIDTH), (0, 0))).reshape(-1, WIDTH, nz)
+            self.weights, self.scale = bands.transpose(0, 2, 1).astype(np.float32).ravel(), 1.0
+
+
+def _vectors(count: int) -> int:
+    return -(-count // WIDTH)
+
+
+def _row_length(period: int) -> int:
+    return _vectors(period + WIDTH - 1) * WIDTH

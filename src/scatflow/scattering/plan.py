@@ -1,0 +1,64 @@
+"""What a transform asks of the cascade: which filters, on which grids.
+
+Everything has three axes. A map is a field with one plane.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+Shape = tuple[int, ...]
+
+ROW_PADDING = 7  # zeros after each row of a filter, so that a vector of 8 can start anywhere
+
+
+@dataclass(frozen=True, eq=False)
+class Filters:
+    """The real Fourier filters of one scale, each cut to a box outside which it is zero."""
+
+    padded: NDArray  # (orientations, x, y, z + ROW_PADDING), float32
+    starts: NDArray  # (orientations, 3): the signed wavenumber at the corner of each box
+
+    @classmethod
+    def zeros(cls, box: Shape, starts: NDArray) -> "Filters":
+        shape = (len(starts), *box[:2], box[2] + ROW_PADDING)
+        return cls(np.zeros(shape, np.float32), np.ascontiguousarray(starts, np.int64))
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @property
+    def values(self) -> NDArray:
+        return self.padded[..., :-ROW_PADDING]
+
+    @cached_property
+    def extents(self) -> NDArray:
+        """Where the non-zero part of each row starts and stops: (2, orientations, x, y)."""
+        extents = np.empty((2, *self.padded.shape[:-1]), np.int32)
+        for index, values in enumerate(self.padded):
+            used = values != 0
+            extents[0, index] = used.argmax(axis=-1)
+            extents[1, index] = (used.shape[-1] - used[..., ::-1].argmax(axis=-1)) * used.any(-1)
+        return extents
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """Convolve with each filter, sample the modulus on `grid`, and average its powers."""
+
+    filters: Filters
+    grid: Shape
+    # How many of the lowest frequencies of the modulus to pass on: odd, or the whole axis.
+    band: Shape = (0, 0, 0)
+    # For maps, with the exponent 1: a (y, z) array that replaces the plain average.
+    weights: NDArray | None = None
+
+
+@dataclass(frozen=True)
+class Branch:
+    """One scale at first order, and the coarser scales that follow it at second order."""
+
+    first: Step
+    second: tuple[Step, ...]

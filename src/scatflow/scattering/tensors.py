@@ -1,0 +1,89 @@
+"""The cascade's primitives in torch, for CUDA."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from scatflow.core.errors import require
+from scatflow.scattering.plan import Step
+
+AXES = (-3, -2, -1)
+BYTES_PER_CELL = 96  # a dozen complex64 copies: spectra, products, FFT workspace and powers
+LARGEST_BATCH = 2**26  # cells
+
+
+class TorchPrimitives:
+    def __init__(self, exponents: tuple[float, ...], device: str) -> None:
+        self._exponents = exponents
+        self._device = torch.device(device)
+        self._arrays: dict[int, Tensor] = {}  # by id, since steps share filters and weights
+
+    def threads(self) -> int:
+        return 1
+
+    def batch_cells(self) -> int:
+        return int(min(LARGEST_BATCH, self._free_bytes() / BYTES_PER_CELL))
+
+    def prepare(self, step: Step) -> None:
+        for array in (step.filters.padded, step.weights):
+            if array is not None and id(array) not in self._arrays:
+                needed = array.nbytes + BYTES_PER_CELL * np.prod(step.grid)
+                require(
+                    needed <= self._free_bytes(),
+                    f"the filters need another {needed / 1e9:.1f} GB, which the GPU lacks; "
+                    "use device=cpu or a smaller grid",
+                )
+                self._arrays[id(array)] = torch.from_numpy(array).to(self._device, torch.float32)
+
+    def spectra(self, fields: NDArray) -> Tensor:
+        return torch.fft.fftn(torch.from_numpy(fields).to(self._device), dim=AXES, norm="forward")
+
+    def propagate(self, spectra: Tensor, step: Step, which: slice) -> tuple[NDArray, Tensor]:
+        box = step.filters.values.shape[1:]
+        filters = self._arrays[id(step.filters.padded)][which, ..., : box[2]]
+        moments, children = [], []
+        for values, starts in zip(filters, step.filters.starts[which].tolist(), strict=True):
+            product = spectra
+            for axis, start, size in zip(AXES, starts, box, strict=True):
+                product = _take(product, axis, torch.arange(start, start + size))
+            product = product * values
+            for axis, size in zip(AXES, step.grid, strict=True):
+                product = _fold(product, axis, size)
+            modulus = torch.fft.ifftn(product, step.grid, AXES, norm="forward").abs()
+            moments.append(torch.stack([self._mean(modulus**p, step) for p in self._exponents], 1))
+            children.append(_low_frequencies(modulus, step))
+        return torch.stack(moments, 1).cpu().numpy(), torch.stack(children, 1).flatten(0, 1)
+
+    def _mean(self, values: Tensor, step: Step) -> Tensor:
+        if step.weights is None:
+            return values.mean(AXES, dtype=torch.float64)
+        return (values * self._arrays[id(step.weights)]).sum(AXES, dtype=torch.float64)
+
+    def _free_bytes(self) -> float:
+        if self._device.type != "cuda":
+            return float("inf")
+        unused = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+        return torch.cuda.mem_get_info()[0] + unused
+
+
+def _take(spectra: Tensor, axis: int, wavenumbers: Tensor) -> Tensor:
+    return spectra.index_select(axis, (wavenumbers % spectra.shape[axis]).to(spectra.device))
+
+
+def _fold(product: Tensor, axis: int, size: int) -> Tensor:
+    """Add up the frequencies that a grid of `size` points cannot tell apart."""
+    folded, *overhang = product.split(size, axis)
+    for part in overhang:
+        folded.narrow(axis, 0, part.shape[axis]).add_(part)
+    return folded
+
+
+def _low_frequencies(modulus: Tensor, step: Step) -> Tensor:
+    if not any(step.band):
+        return modulus.new_empty((len(modulus), *step.band))
+    spectra = torch.fft.fftn(modulus, dim=AXES, norm="forward")
+    for axis, size in zip(AXES, step.band, strict=True):
+        if size < spectra.shape[axis]:
+            spectra = _take(spectra, axis, torch.fft.ifftshift(torch.arange(size) - size // 2))
+    return spectra

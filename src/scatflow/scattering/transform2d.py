@@ -1,0 +1,160 @@
+"""Kymatio's 2D scattering coefficients, averaged over the map."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property, partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scatflow.core.errors import ScatflowError, require, require_choice
+from scatflow.core.resources import DEVICES, available_cores, require_memory
+from scatflow.core.table import Column
+from scatflow.scattering.bank_cache import cached_bank
+from scatflow.scattering.cascade import Cascade
+from scatflow.scattering.inputs import as_float32, checked_count, checked_shape, like, real_array
+from scatflow.scattering.plan import Branch, Step
+from scatflow.scattering.wavelets2d import angles, averaging_weights, filter_paths, morlet_bank
+
+
+class Scattering2D:
+    """Scattering coefficients of maps of one shape, with `J` octaves and `L` orientations.
+
+    With a `mask` (true where there is data), other pixels count as zero and the average runs over
+    the unmasked area only. `reduce` averages over rotations and reflections of the wavelets.
+    Filters are built on the first call.
+    """
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        J: int = 3,
+        L: int = 8,
+        mask: Any = None,
+        reduce: bool = False,
+        device: str = "auto",
+    ) -> None:
+        self.shape = checked_shape(shape, 2)
+        self.J, self.L = checked_count("J", J), checked_count("L", L)
+        self.reduce, self.device = reduce, device
+        require_choice("device", device, DEVICES)
+        largest = min(self.shape).bit_length() - 1
+        require(
+            largest >= self.J,
+            f"J={J} does not fit maps of {self.shape}; the largest J that fits is {largest}",
+        )
+        self._padded = tuple((side >> self.J) + 2 << self.J for side in self.shape)
+        margins = [after - before for before, after in zip(self.shape, self._padded, strict=True)]
+        self._margins = [(margin // 2, margin - margin // 2) for margin in margins]
+        bytes_per_pixel = 6 * self.L * (self.J + 2) + 100 + 50 * available_cores()
+        require_memory(
+            math.prod(self._padded) * bytes_per_pixel,
+            f"scattering maps of {self.shape} at J={J}, L={L}",
+        )
+        self.mask = None if mask is None else self._checked_mask(mask)
+        self._cells = self._unmasked_fractions()
+        require(self._cells.any(), "the mask leaves no pixel to average over")
+
+    @cached_property
+    def columns(self) -> tuple[Column, ...]:
+        """Labels of the coefficients: in Kymatio's order, unless they are reduced."""
+        columns = [Column("S0", "wst2d", 0, exponent=1.0)]
+        if self.reduce:
+            columns += [_column((j,), (), ()) for j in range(self.J)]
+            return tuple(columns) + tuple(
+                _column(pair, (turn,), (180 * turn / self.L,))
+                for pair in combinations(range(self.J), 2)
+                for turn in range(self.L // 2 + 1)
+            )
+        degrees = [round(math.degrees(angle), 6) % 180 for angle in angles(self.L)]
+        wavelets = [(j, index, degrees[index]) for j in range(self.J) for index in range(self.L)]
+        paths = [[wavelet] for wavelet in wavelets]
+        paths += [[one, two] for one in wavelets for two in wavelets if two[0] > one[0]]
+        return tuple(columns) + tuple(_column(*zip(*path, strict=True)) for path in paths)
+
+    def __call__(self, maps: Any) -> Any:
+        """Return (..., columns) for an array or tensor of shape (..., rows, columns)."""
+        stack = real_array(maps, "the maps")
+        require(
+            stack.shape[-2:] == self.shape,
+            f"the maps have shape {stack.shape}, but the transform was built for {self.shape}",
+        )
+        leading = stack.shape[:-2]
+        stack = stack.reshape(-1, *self.shape)
+        rows = self._cascade.in_batches(len(stack), partial(self._coefficients, stack))
+        width = len(self.columns)
+        return like(maps, np.concatenate([np.empty((0, width)), *rows]).reshape(*leading, width))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the filters behind; a copy in another process reads them from the cache."""
+        return {name: value for name, value in vars(self).items() if name != "_cascade"}
+
+    def _coefficients(self, stack: NDArray, rows: slice, threads: int) -> NDArray:
+        maps = as_float32(stack[rows])
+        if self.mask is not None:
+            maps = np.where(self.mask, maps, np.float32(0))
+        if not np.isfinite(maps).all():
+            index, *pixel = np.argwhere(~np.isfinite(maps))[0].tolist()
+            raise ScatflowError(f"map {rows.start + index} is NaN or infinite at pixel {pixel}")
+        padded = np.pad(maps, [(0, 0), *self._margins], mode="reflect")
+        weights = self._cascade.branches[0].first.weights
+        zeroth = (padded * weights).reshape(len(maps), -1).sum(axis=1)
+        first, second = (S[..., 0] for S in self._cascade(padded[:, None], threads))
+        parts = self._reduced(first, second) if self.reduce else self._by_path(first, second)
+        return np.column_stack([zeroth, *(part.reshape(len(maps), -1) for part in parts)])
+
+    def _by_path(self, first: NDArray, second: NDArray) -> list[NDArray]:
+        parents, _ = np.triu_indices(self.J, 1)
+        return [first, *(second[:, parents == j].swapaxes(1, 2) for j in range(self.J))]
+
+    def _reduced(self, first: NDArray, second: NDArray) -> list[NDArray]:
+        steps = np.abs(np.subtract.outer(range(self.L), range(self.L))).ravel()
+        turns = np.minimum(steps, self.L - steps)
+        flat = second.reshape(*second.shape[:2], self.L**2)
+        means = [flat.compress(turns == turn, axis=2).mean(axis=2) for turn in np.unique(turns)]
+        return [first.mean(axis=2), np.stack(means, axis=2)]
+
+    def _checked_mask(self, given: Any) -> NDArray:
+        mask = real_array(given, "the mask")
+        require(
+            mask.shape == self.shape,
+            f"the mask has shape {mask.shape}, but the maps have {self.shape}",
+        )
+        require(np.isin(mask, (0, 1)).all(), "the mask must hold only 0 and 1, or booleans")
+        return mask.astype(bool)
+
+    def _unmasked_fractions(self) -> NDArray:
+        """The unmasked share of the 2^J × 2^J pixels around each pixel of Kymatio's output."""
+        side, (rows, columns) = 2**self.J, (length >> self.J for length in self.shape)
+        if self.mask is None:
+            return np.ones((rows, columns))
+        inside = np.pad(self.mask, self._margins, mode="reflect")[side // 2 :, side // 2 :]
+        cells = inside[: rows * side, : columns * side].reshape(rows, side, columns, side)
+        return cells.mean(axis=(1, 3))
+
+    @cached_property
+    def _cascade(self) -> Cascade:
+        settings = self._padded, self.J, self.L
+        stored = cached_bank(["morlet", *settings], partial(morlet_bank, *settings))
+        bank = dict(zip(filter_paths(self.J), stored, strict=True))
+        weights = averaging_weights(self._cells, self.J)
+        grids = [(1, *level.shape) for level in weights]
+        branches = []
+        for j in range(self.J):
+            later = range(j + 1, self.J)
+            second = tuple(Step(bank[k, j], grids[k], weights=weights[k]) for k in later)
+            band = grids[j] if second else (0, 0, 0)
+            branches.append(Branch(Step(bank[j, 0], grids[j], band, weights[j]), second))
+        return Cascade(branches, (1.0,), self.device)
+
+
+def _column(
+    scales: tuple[int, ...], indices: tuple[int, ...], degrees: tuple[float, ...]
+) -> Column:
+    """Names give orientations by index: `l` for a wavelet's own, `d` for a difference."""
+    name = f"S{len(scales)}_j" + "_".join(map(str, scales))
+    if indices:
+        name += ("_l" if len(indices) == len(scales) else "_d") + "_".join(map(str, indices))
+    return Column(name, "wst2d", len(scales), tuple(map(float, scales)), degrees, 1.0)

@@ -1,0 +1,140 @@
+"""The 3D wavelet scattering transform of Régaldo-Saint Blancard et al. (SimBIG)."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scatflow.core.errors import require, require_choice
+from scatflow.core.resources import DEVICES, available_cores, require_memory
+from scatflow.core.table import Column
+from scatflow.scattering import grids
+from scatflow.scattering.bank_cache import cached_bank
+from scatflow.scattering.cascade import Cascade
+from scatflow.scattering.inputs import as_float32, checked_count, checked_shape, like, real_array
+from scatflow.scattering.orientations import orientations
+from scatflow.scattering.plan import ROW_PADDING, Branch, Filters, Step
+from scatflow.scattering.reduction3d import Moments, reduced_columns
+from scatflow.scattering.wavelets3d import FINEST_CUTOFF, cutoff, spline_filters, support
+
+# Below this cutoff × longest side, the box has no mode in the body of the wavelet.
+LEAST_RESOLUTION = 5.0
+
+
+class Scattering3D:
+    """Scattering moments of periodic 3D fields of one shape.
+
+    There are `J` octaves of `Q` scales, each with ten orientations around the line of sight
+    `los`. `width` is the wavelets' angular width in radians. Filters are built on the first call.
+    """
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        J: int = 6,
+        Q: int = 2,
+        los: Sequence[float] = (0, 0, 1),
+        exponents: Sequence[float] = (0.5, 1, 2),
+        width: float = math.pi / 4,
+        device: str = "auto",
+    ) -> None:
+        self.shape = checked_shape(shape, 3)
+        self.J, self.Q = checked_count("J", J), checked_count("Q", Q)
+        self.exponents, self.width = tuple(map(float, exponents)), float(width)
+        self.device = device
+        require_choice("device", device, DEVICES)
+        length = math.hypot(*los)
+        require(
+            len(los) == 3 and 0 < length < math.inf,
+            f"los must be three finite numbers, not all zero, not {los}",
+        )
+        self.los = tuple(float(component) / length for component in los)
+        require(
+            0 < len(set(self.exponents)) == len(self.exponents)
+            and all(0 < p < math.inf for p in self.exponents),
+            f"exponents must be distinct positive numbers, not {exponents}",
+        )
+        require(0 < self.width < math.inf, f"width must be positive, not {width}")
+        octaves = math.log2(FINEST_CUTOFF * max(self.shape) / LEAST_RESOLUTION)
+        largest = max(0, math.floor(octaves + 1 / self.Q))
+        require(
+            largest >= self.J,
+            f"J={J} does not fit a grid of {self.shape} at Q={Q}; "
+            f"the largest J that fits is {largest}",
+        )
+        self.orientations = orientations(self.los)
+        self._cutoffs = [cutoff(index, self.Q) for index in range(self.J * self.Q)]
+        require_memory(self._bytes_needed(), f"scattering a grid of {self.shape} at J={J}, Q={Q}")
+
+    @cached_property
+    def columns(self) -> tuple[Column, ...]:
+        """Labels of the entries of `Moments.reduced()`."""
+        return reduced_columns(self.J, self.Q, self.exponents)
+
+    def wavelet(self, scale_index: int, orientation_index: int) -> NDArray:
+        """One real Fourier filter on the whole grid, in the order of `numpy.fft.fftn`."""
+        require(
+            0 <= scale_index < len(self._cutoffs) and 0 <= orientation_index < 10,
+            f"there are {len(self._cutoffs)} scales and 10 orientations, "
+            f"so no wavelet ({scale_index}, {orientation_index})",
+        )
+        direction = self.orientations[[orientation_index]]
+        filters = spline_filters(self.shape, self._cutoffs[scale_index], direction, self.width)
+        whole = np.zeros(self.shape, np.float32)
+        whole[tuple(map(slice, filters.values.shape[1:]))] = filters.values[0]
+        return np.roll(whole, filters.starts[0], axis=(0, 1, 2))
+
+    def __call__(self, field: Any) -> Moments:
+        """Return the moments of an array or tensor of this transform's shape."""
+        values = real_array(field, "the field")
+        require(
+            values.shape == self.shape,
+            f"the field has shape {values.shape}, but the transform was built for {self.shape}",
+        )
+        values = as_float32(values)
+        bad = values.size - np.count_nonzero(np.isfinite(values))
+        require(not bad, f"the field is NaN or infinite in {bad} of its {values.size} cells")
+        first, second = self._cascade(values[None])
+        magnitudes = np.abs(values, dtype=float)
+        zeroth = np.array([np.mean(magnitudes**p) for p in self.exponents])
+        S1, S2 = (np.moveaxis(moments[0], -1, 0).copy() for moments in (first, second))
+        require(
+            np.isfinite(S1).all() and np.isfinite(S2).all(),
+            f"the field's moments overflow with the exponents {self.exponents}",
+        )
+        return Moments(like(field, zeroth), like(field, S1), like(field, S2))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the filters behind; a copy in another process reads them from the cache."""
+        return {name: value for name, value in vars(self).items() if name != "_cascade"}
+
+    @cached_property
+    def _cascade(self) -> Cascade:
+        settings = ["spline", self.shape, self.J, self.Q, self.los, self.width]
+        bank = cached_bank(settings, self._build_bank)
+        tuned = grids.is_tuned(self.exponents, self.width)
+        later = [
+            Step(
+                filters, grids.second_order_grid(self.shape, k, self.width) if tuned else self.shape
+            )
+            for filters, k in zip(bank[1:], self._cutoffs[1:], strict=True)
+        ]
+        branches = []
+        for index, (filters, k) in enumerate(zip(bank, self._cutoffs, strict=True)):
+            second = tuple(later[index:])
+            grid = grids.first_order_grid(self.shape, k) if tuned else self.shape
+            band = second[0].filters.values.shape[1:] if second else (0, 0, 0)
+            branches.append(Branch(Step(filters, grid, band), second))
+        return Cascade(branches, self.exponents, self.device)
+
+    def _build_bank(self) -> list[Filters]:
+        return [spline_filters(self.shape, k, self.orientations, self.width) for k in self._cutoffs]
+
+    def _bytes_needed(self) -> float:
+        boxes = (support(self.shape, k) for k in self._cutoffs)
+        filters = 4 * len(self.orientations) * sum(x * y * (z + ROW_PADDING) for x, y, z in boxes)
+        # The field and its spectrum, then a workspace and the spectrum of a modulus per thread.
+        return filters + math.prod(self.shape) * (24 + 18 * available_cores())
