@@ -11,7 +11,7 @@ from scatflow.core.files import cache_dir, written_aside
 from scatflow.core.hashing import digest
 from scatflow.scattering.plan import Filters
 
-VERSION = 1  # raise it whenever a filter's values or layout change
+VERSION = 2  # raise it whenever a filter's values or layout change
 
 
 def cached_bank(settings: list[Any], build: Callable[[], list[Filters]]) -> list[Filters]:

@@ -16,7 +16,7 @@ def orientations(los: tuple[float, ...] = (0.0, 0.0, 1.0)) -> NDArray:
     signs = np.array(list(product((1, -1), repeat=3)))
     rectangles = [np.roll(signs[:4] * (0, GOLDEN, 1 / GOLDEN), turn, axis=1) for turn in range(3)]
     vertices = np.concatenate([signs, *rectangles]) / 3**0.5
-    upright = vertices @ _rotation((0, -1, 0), np.arctan(GOLDEN**-2)).T
+    upright = vertices @ _rotation((0, 1, 0), np.arctan(GOLDEN**-2)).T
     upper = upright[upright[:, 2] > 0]
     x, y, z = upper.round(9).T + 0.0
     upper = upper[np.lexsort((np.arctan2(y, x) % (2 * np.pi), -z))]
