@@ -1,0 +1,1 @@
+"""Galaxy mocks made on demand, in simulated halos or in those of the user."""

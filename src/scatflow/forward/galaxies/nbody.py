@@ -1,0 +1,191 @@
+"""A particle-mesh N-body simulation, stepped as FastPM or as COLA.
+
+Momenta are p = a² ẋ / H0, in Mpc/h. The force is −∇φ with ∇²φ = δ, which is D Ψ1 in linear theory.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+from scipy.integrate import quad
+
+from scatflow.forward.galaxies.cosmology import HUBBLE, Cosmology
+from scatflow.forward.galaxies.lattice import Lattice, wrap
+from scatflow.forward.galaxies.lpt import Displacements, displacements
+from scatflow.mesh.painting import paint
+
+START = 0.1  # the scale factor at which 2LPT hands over
+
+
+@dataclass(frozen=True, eq=False)
+class Particles:
+    """Equal masses in a periodic box."""
+
+    positions: NDArray  # (n, 3), Mpc/h
+    velocities: NDArray  # (n, 3), peculiar km/s
+    box: float
+    redshift: float
+    force_cell: float = 0.0  # of the mesh that softened gravity, Mpc/h
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+
+class Gravity:
+    """Forces from a mesh: TSC painting, Poisson's equation, a gradient and TSC interpolation."""
+
+    def __init__(self, mesh: Lattice) -> None:
+        self.mesh = mesh
+        # Hockney and Eastwood's influence function, without its aliased terms: it undoes both
+        # TSC windows where the mesh resolves a mode, and amplifies no noise where it does not.
+        self.green = mesh.inverse_k_squared.copy()
+        for k in mesh.k:
+            s = np.sin(k * mesh.cell / 2) ** 2
+            self.green *= np.sinc(k * mesh.cell / (2 * np.pi)) ** 6 / (1 - s + 2 * s**2 / 15) ** 2
+
+    def __call__(self, positions: NDArray) -> NDArray:
+        mesh = self.mesh
+        counts = paint(positions, None, mesh.shape, mesh.cell).astype(np.float32, copy=False)
+        modes = mesh.to_modes(counts)
+        modes *= self.green
+        slopes = _gradient(mesh.to_values(modes))
+        force = _interpolate(slopes, positions / np.float32(mesh.cell))
+        return force * np.float32(counts.size / len(positions) / mesh.cell)
+
+
+class FastPM:
+    """Kicks and drifts that are exact for the Zel'dovich growing mode (Feng et al. 2016)."""
+
+    def __init__(self, cosmology: Cosmology, flow: Displacements) -> None:
+        self.cosmology, self.flow = cosmology, flow
+
+    def kick(self, force: NDArray, at: float, start: float, end: float) -> NDArray:
+        gain = self._linear_momentum(end) - self._linear_momentum(start)
+        return force * float(gain / self.cosmology.growth(at))
+
+    def drift(self, momenta: NDArray, at: float, start: float, end: float) -> NDArray:
+        gain = self.cosmology.growth(end) - self.cosmology.growth(start)
+        return momenta * float(gain / self._linear_momentum(at))
+
+    def _linear_momentum(self, a: float) -> NDArray:
+        model = self.cosmology
+        return a**2 * model.expansion_rate(a) * model.growth_rate(a) * model.growth(a)
+
+
+class Cola:
+    """A leapfrog for the motion relative to the 2LPT paths (Tassev et al. 2013)."""
+
+    def __init__(self, cosmology: Cosmology, flow: Displacements) -> None:
+        self.cosmology, self.flow = cosmology, flow
+
+    def kick(self, force: NDArray, at: float, start: float, end: float) -> NDArray:
+        model = self.cosmology
+        growth = model.growth(at)
+        residual = force - self.flow.combine(growth, model.second_growth(at) - growth**2)
+        along_path = _momenta(self.flow, model, end) - _momenta(self.flow, model, start)
+        return along_path + residual * (1.5 * model.Omega_m * self._time(2, start, end))
+
+    def drift(self, momenta: NDArray, at: float, start: float, end: float) -> NDArray:
+        model = self.cosmology
+        along_path = self.flow.offsets(model, end) - self.flow.offsets(model, start)
+        return along_path + (momenta - _momenta(self.flow, model, at)) * self._time(3, start, end)
+
+    def _time(self, power: int, start: float, end: float) -> float:
+        return quad(lambda a: 1 / (a**power * self.cosmology.expansion_rate(a)), start, end)[0]
+
+
+STEPPERS: dict[str, type[FastPM | Cola]] = {"fastpm": FastPM, "cola": Cola}
+
+
+def evolve(
+    cosmology: Cosmology,
+    modes: NDArray,
+    lattice: Lattice,
+    redshift: float,
+    stepping: str,
+    steps: int,
+    refinement: int,
+) -> Particles:
+    """Follow one particle per lattice point, with forces on a mesh `refinement` times finer."""
+    flow = displacements(modes, lattice)
+    stepper = STEPPERS[stepping](cosmology, flow)
+    gravity = Gravity(Lattice(lattice.side * refinement, lattice.box))
+    grid = lattice.points(np.arange(lattice.side**3))
+    positions = wrap(grid + flow.offsets(cosmology, START), lattice.box)
+    momenta = _momenta(flow, cosmology, START)
+    times = np.linspace(START, 1 / (1 + redshift), steps + 1).tolist()
+    kicked_until = START
+    for start, end in pairwise(times):
+        middle = (start + end) / 2
+        momenta += stepper.kick(gravity(positions), start, kicked_until, middle)
+        positions = wrap(positions + stepper.drift(momenta, middle, start, end), lattice.box)
+        kicked_until = middle
+    momenta += stepper.kick(gravity(positions), times[-1], kicked_until, times[-1])
+    velocities = momenta * (HUBBLE / times[-1])
+    return Particles(positions, velocities, lattice.box, redshift, gravity.mesh.cell)
+
+
+def _momenta(flow: Displacements, cosmology: Cosmology, a: float) -> NDArray:
+    return flow.velocities(cosmology, a) * (a / HUBBLE)
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _gradient(values: NDArray) -> NDArray:
+    """Fourth-order differences per cell, with a point's three components side by side."""
+    n = len(values)
+    slopes = np.empty((n, n, n, 3), np.float32)
+    near, far = np.float32(2 / 3), np.float32(1 / 12)
+    row = np.empty(n + 4, np.float32)
+    for i in range(n):
+        for j in range(n):
+            x1, x2, x3, x4 = (
+                values[i - 2, j],
+                values[i - 1, j],
+                values[i + 1 - n, j],
+                values[i + 2 - n, j],
+            )
+            y1, y2, y3, y4 = (
+                values[i, j - 2],
+                values[i, j - 1],
+                values[i, j + 1 - n],
+                values[i, j + 2 - n],
+            )
+            for k in range(n):
+                row[k + 2] = values[i, j, k]
+            row[0], row[1], row[n + 2], row[n + 3] = row[n], row[n + 1], row[2], row[3]
+            out = slopes[i, j]
+            for k in range(n):
+                out[k, 0] = near * (x3[k] - x2[k]) - far * (x4[k] - x1[k])
+                out[k, 1] = near * (y3[k] - y2[k]) - far * (y4[k] - y1[k])
+                out[k, 2] = near * (row[k + 3] - row[k + 1]) - far * (row[k + 4] - row[k])
+    return slopes
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _interpolate(vectors: NDArray, points: NDArray) -> NDArray:
+    """Read a vector field with the TSC kernel at points in [0, n], in units of the cell."""
+    n = len(vectors)
+    result = np.empty((len(points), 3), np.float32)
+    index, weight = np.empty((3, 3), np.uint64), np.empty((3, 3), np.float32)
+    for p in range(len(points)):
+        for axis in range(3):
+            nearest = int(points[p, axis] + 0.5)
+            d = points[p, axis] - nearest
+            weight[axis, 0] = 0.5 * (0.5 - d) ** 2
+            weight[axis, 1] = 0.75 - d * d
+            weight[axis, 2] = 0.5 * (0.5 + d) ** 2
+            for step in range(3):
+                node = nearest + step - 1
+                index[axis, step] = node + n * ((node < 0) - (node >= n))
+        x = y = z = np.float32(0)
+        for a in range(3):
+            for b in range(3):
+                for c in range(3):
+                    share = weight[0, a] * weight[1, b] * weight[2, c]
+                    x += share * vectors[index[0, a], index[1, b], index[2, c], 0]
+                    y += share * vectors[index[0, a], index[1, b], index[2, c], 1]
+                    z += share * vectors[index[0, a], index[1, b], index[2, c], 2]
+        result[p, 0], result[p, 1], result[p, 2] = x, y, z
+    return result
