@@ -91,12 +91,12 @@ class Survey:
     los: Vector  # the axis of the wavelets
     footprint: Footprint | None = None  # objects outside it are cut
     z_range: tuple[float, float] | None = None  # likewise
-    n_randoms: int = 4_000_000
+    n_randoms: int | None = None  # unset: all of a randoms file, or 4 million drawn
     padded: bool = False  # `size` is the survey's own extent, and the mesh adds a margin
     cartesian: bool = False  # catalogues give positions, not RA, Dec and z
     volume: tuple[Vector, Vector] | None = None  # the corners of a Cartesian survey
     radial: bool = True  # multipoles look out from the origin; otherwise along `los`
-    f_sky: float | None = None  # None takes the footprint's
+    f_sky: float | None = None  # unset: measured from a randoms file, or the footprint's
     randoms_redshifts: bool = False  # keep those of the randoms file
     randoms_nbar: bool = False  # keep the n̄ column of the randoms file
     omega_m: float = OMEGA_M  # turns redshifts into distances

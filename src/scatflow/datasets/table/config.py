@@ -1,0 +1,25 @@
+"""Settings for dataset=table."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from scatflow.core.settings import path_field
+
+if TYPE_CHECKING:
+    from scatflow.core.table import SummaryTable
+
+
+@dataclass
+class TableConfig:
+    """Summaries and parameters that were computed elsewhere."""
+
+    x: str | None = path_field()  # summaries, one row per simulation
+    theta: str | None = path_field()  # their parameters; may be the same file
+    groups: str | None = path_field()  # each row's simulation; unset infers it, "none" does not
+    columns: list[str] | None = None  # of x, by name or number; unset takes all but identifiers
+    parameters: list[str] | None = None  # likewise, of theta
+
+    def table(self) -> "SummaryTable":
+        from scatflow.datasets.table.load import load_table
+
+        return load_table(self)

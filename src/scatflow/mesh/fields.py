@@ -1,0 +1,125 @@
+"""Density fields of periodic boxes and of surveys."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scatflow.core.catalog import Catalog, Field
+from scatflow.core.errors import ScatflowError, require
+from scatflow.mesh.geometry import Grid, PeriodicBox
+from scatflow.mesh.painting import compensate, paint
+from scatflow.mesh.randoms import PlacedRandoms, Randoms
+from scatflow.mesh.selection import in_box, in_survey, require_inside, total_weight
+
+Painter = Callable[..., NDArray]  # with the signature of `paint`
+
+MOST_UNTRACED = 0.01  # share of the galaxies that may lie where there are no randoms
+
+
+class BoxFields:
+    """Makes the overdensity δ of catalogues in a periodic box."""
+
+    def __init__(self, box: PeriodicBox, grid: Grid, painter: Painter = paint) -> None:
+        self.box, self.grid, self.painter = box, grid, painter
+
+    def __call__(self, catalog: Catalog) -> Field:
+        grid = self.grid
+        positions, total = in_box(catalog, self.box), total_weight(catalog)
+        mesh = self.painter(positions, catalog.weights, grid.shape, grid.cells, grid.corner)
+        mesh *= mesh.size / total
+        mesh -= 1
+        return Field(
+            values=compensate(mesh),
+            cell=grid.cells[0],
+            corner=grid.corner,
+            los=self.box.los,
+            periodic=True,
+            n_gal=len(catalog),
+            shot_noise=self.box.size**3 * _summed_squares(catalog.weights, len(catalog)) / total**2,
+        )
+
+
+class SurveyFields:
+    """Makes (data − α randoms) / √I per unit volume, for catalogues that share their randoms.
+
+    `fkp` is the P0 of the weights 1 / (1 + n̄ P0).
+    """
+
+    def __init__(
+        self, randoms: Randoms, grid: Grid, fkp: float | None = None, painter: Painter = paint
+    ) -> None:
+        self.randoms, self.grid, self.fkp, self.painter = randoms, grid, fkp, painter
+        self.survey = randoms.survey
+        # Without an n̄ column, FKP weights follow each catalogue's density.
+        steady_weights = fkp is None or self.survey.randoms_nbar
+        self._reusable = isinstance(randoms, PlacedRandoms) and steady_weights
+        self._painted: NDArray | None = None
+
+    def __call__(self, catalog: Catalog) -> Field:
+        galaxies = in_survey(catalog, self.survey)
+        matched = self.randoms.match(galaxies)
+        randoms = matched.randoms
+        assert randoms.nbar is not None
+        galaxy_weights = self._weighted(galaxies.weights, matched.galaxy_nbar, galaxies.name)
+        random_weights = self._weighted(randoms.weights, randoms.nbar, randoms.name)
+
+        mesh = self._paint(galaxies, galaxy_weights)
+        expected = self._paint(randoms, random_weights) if self._painted is None else self._painted
+        self._painted = expected if self._reusable else None
+        _require_traced(mesh, expected, galaxies, randoms)
+
+        alpha = total_weight(galaxies) / total_weight(randoms)
+        terms = randoms.nbar if random_weights is None else randoms.nbar * random_weights
+        if self.fkp is not None:
+            terms = terms / (1 + self.fkp * randoms.nbar)
+        normalization = alpha * float(terms.sum(dtype=float))
+        require(normalization > 0, f"the expected density of {randoms.name} is zero everywhere")
+        noise = _summed_squares(galaxy_weights, len(galaxies))
+        noise += alpha**2 * _summed_squares(random_weights, len(randoms))
+        mesh -= alpha * expected
+        mesh /= self.grid.cell_volume * np.sqrt(normalization)
+        return Field(
+            values=compensate(mesh),
+            cell=max(self.grid.cells),
+            corner=self.grid.corner,
+            los=self.survey.los,
+            periodic=False,
+            n_gal=len(galaxies),
+            shot_noise=noise / normalization,
+            alpha=alpha,
+            normalization=normalization,
+        )
+
+    def _weighted(self, weights: NDArray | None, nbar: NDArray | None, name: str) -> NDArray | None:
+        if self.fkp is None:
+            return weights
+        if nbar is None:
+            raise ScatflowError(f"summary.fkp needs an n̄ (NZ) column in {name} and its randoms")
+        return (1 if weights is None else weights) / (1 + self.fkp * nbar)
+
+    def _paint(self, catalog: Catalog, weights: NDArray | None) -> NDArray:
+        grid, positions = self.grid, catalog.positions
+        assert positions is not None
+        require_inside(
+            positions, grid.corner, grid.corner + grid.size, catalog.name, "the mesh box"
+        )
+        return self.painter(positions, weights, grid.shape, grid.cells, grid.corner)
+
+
+def _summed_squares(weights: NDArray | None, count: int) -> float:
+    return float(count if weights is None else np.square(weights, dtype=float).sum())
+
+
+def _require_traced(mesh: NDArray, expected: NDArray, galaxies: Catalog, randoms: Catalog) -> None:
+    """Refuse randoms of another survey, by comparing blocks too large to be empty by chance."""
+    blocks = int(np.clip(np.cbrt(len(randoms) / 50), 1, 24))
+    for axis, cells in enumerate(mesh.shape):
+        starts = np.unique(np.arange(blocks) * cells // blocks)
+        mesh, expected = (np.add.reduceat(part, starts, axis) for part in (mesh, expected))
+    share = mesh[expected == 0].sum() / mesh.sum()
+    require(
+        share <= MOST_UNTRACED,
+        f"{share:.0%} of {galaxies.name} lies where {randoms.name} has no points; "
+        "cut both to the same region",
+    )
