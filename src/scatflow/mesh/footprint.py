@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from scatflow.core.errors import require
 from scatflow.mesh.masks import Mask
+from scatflow.mesh.sky_cells import cell_bounds
 
-AREA_PROBES = 1 << 20
+AREA_PROBES = 1 << 18
 GOLDEN_RATIO = (1 + 5**0.5) / 2
+EMPTY = "the footprint is empty: its masks leave nothing of its RA/Dec box"
 
 
 @dataclass(frozen=True, init=False)
@@ -61,16 +63,14 @@ class Footprint:
     @property
     def f_sky(self) -> float:
         """The share of the whole sky: exact for a box, and counted on a lattice with masks."""
-        south, north = np.sin(np.radians(self.dec))
-        box = (self.ra[1] - self.ra[0]) / 360 * (north - south) / 2
-        return float(box * self._open_share())
+        return _tiles(self).f_sky * self._open_share()
 
     def draw(self, n: int, rng: np.random.Generator) -> NDArray:
         """Return `n` uniform points as rows of RA and Dec."""
         batches, missing = [np.empty((0, 2))], n
         while missing > 0:
-            tries = min(int(missing / self._open_share()) + 64, 1 << 22)
-            points = self._in_box(*rng.random((2, tries)))
+            tries = min(int(missing / self._open_share()) + 64, 1 << 20)
+            points = _tiles(self).place(*rng.random((2, tries)))
             batches.append(points[self.contains(*points.T)][:missing])
             missing -= len(batches[-1])
         return np.concatenate(batches)
@@ -83,11 +83,34 @@ class Footprint:
         masked = self.window is not None or self.vetoes
         return len(self.lattice()) / AREA_PROBES if masked else 1.0
 
-    def _in_box(self, u: NDArray, v: NDArray) -> NDArray:
-        """Map the unit square onto the RA/Dec box, keeping areas."""
-        south, north = np.sin(np.radians(self.dec))
-        ra = (self.ra[0] + u * (self.ra[1] - self.ra[0])) % 360
-        return np.stack([ra, np.degrees(np.arcsin(south + v * (north - south)))], axis=-1)
+
+class _Tiles:
+    """Rectangles in RA and sin Dec that cover a footprint, so that a small window is hit often."""
+
+    def __init__(self, footprint: Footprint) -> None:
+        sines = np.sin(np.radians(footprint.dec))
+        bounds = np.array([*footprint.ra, *sines])[:, None]
+        if footprint.window is not None:
+            cells = np.array(cell_bounds(footprint.window.cells()))
+            # The box may run past 360 degrees.
+            bounds = np.hstack([cells, cells + np.array([[360], [360], [0], [0]])])
+            bounds[:2], bounds[2:] = bounds[:2].clip(*footprint.ra), bounds[2:].clip(*sines)
+        west, east, south, north = bounds[:, (bounds[1] > bounds[0]) & (bounds[3] > bounds[2])]
+        require(len(west), EMPTY)
+        self.west, self.width, self.south = west, east - west, south
+        self.area_before = np.concatenate([[0], np.cumsum(self.width * (north - south))])
+        self.f_sky = float(self.area_before[-1] / 720)
+
+    def place(self, u: NDArray, v: NDArray) -> NDArray:
+        """Map the unit square onto the tiles, keeping areas."""
+        area = v * self.area_before[-1]
+        tile = np.searchsorted(self.area_before[1:-1], area, side="right")
+        sine = self.south[tile] + (area - self.area_before[tile]) / self.width[tile]
+        ra = (self.west[tile] + u * self.width[tile]) % 360
+        return np.stack([ra, np.degrees(np.arcsin(sine.clip(-1, 1)))], axis=-1)
+
+
+_tiles = lru_cache(maxsize=2)(_Tiles)
 
 
 def _as_mask(mask: Mask | str | Path) -> Mask:
@@ -97,7 +120,7 @@ def _as_mask(mask: Mask | str | Path) -> Mask:
 @lru_cache(maxsize=2)
 def _lattice(footprint: Footprint) -> NDArray:
     steps = np.arange(AREA_PROBES) + 0.5
-    points = footprint._in_box(steps * GOLDEN_RATIO % 1, steps / AREA_PROBES)
+    points = _tiles(footprint).place(steps * GOLDEN_RATIO % 1, steps / AREA_PROBES)
     points = points[footprint.contains(*points.T)]
-    require(len(points), "the footprint is empty: its masks leave nothing of its RA/Dec box")
+    require(len(points), EMPTY)
     return points

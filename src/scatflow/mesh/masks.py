@@ -1,6 +1,5 @@
 """Angular masks in mangle and HEALPix files."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -11,11 +10,10 @@ from numpy.typing import NDArray
 from scatflow.core.errors import ScatflowError, require
 from scatflow.core.files import cache_dir, written_aside
 from scatflow.core.hashing import digest, file_digest
+from scatflow.mesh.mangle import FIRST_PIXEL, write_indexed
+from scatflow.mesh.sky_cells import LEVEL, enclosing_circles
 
 FITS_OPENINGS = (b"SIMPLE", b"\x1f\x8b")
-
-# Gives, for RA and Dec, whether the file covers each point and the value that it holds there.
-Lookup = Callable[[NDArray, NDArray], tuple[NDArray, NDArray]]
 
 
 @dataclass(frozen=True)
@@ -39,60 +37,84 @@ class Mask:
             aside.write_bytes(content.tobytes())
         return cls.open(path)
 
+    @property
+    def is_fits(self) -> bool:
+        with Path(self.path).open("rb") as file:
+            return file.read(6).startswith(FITS_OPENINGS)
+
     def to_array(self) -> NDArray:
         return np.fromfile(self.path, dtype=np.uint8)
 
     def admits(self, ra: NDArray, dec: NDArray) -> NDArray:
         """As a window: whether each point has a positive weight."""
-        covered, value = _lookup(self)(ra, dec)
+        covered, value = _loaded(self).look_up(ra, dec)
         return covered & (value > 0)
 
     def covers(self, ra: NDArray, dec: NDArray) -> NDArray:
         """As a veto: whether each point is in a polygon of any weight, or a positive pixel."""
-        return _lookup(self)(ra, dec)[0]
+        return _loaded(self).look_up(ra, dec)[0]
+
+    def cells(self) -> NDArray:
+        """The cells of `sky_cells` outside which the mask admits nothing."""
+        return _loaded(self).cells()
+
+
+class _Healpix:
+    def __init__(self, mask: Mask) -> None:
+        import healpy
+
+        self._healpy = healpy
+        pixels, cards = healpy.read_map(mask.path, nest=True, h=True)
+        frame = str(dict(cards).get("COORDSYS", "C")).strip().upper()
+        require(
+            frame.startswith(("C", "Q", "EQ")),
+            f"{mask.path} has COORDSYS = {frame}; rotate it to equatorial coordinates",
+        )
+        self._positive, self._nside = pixels > 0, healpy.get_nside(pixels)
+
+    def look_up(self, ra: NDArray, dec: NDArray) -> tuple[NDArray, NDArray]:
+        """Whether the file covers each point, and the weight that it holds there."""
+        pixels = self._healpy.ang2pix(self._nside, ra, dec, nest=True, lonlat=True)
+        return self._positive[pixels], self._positive[pixels]
+
+    def cells(self) -> NDArray:
+        nside = min(self._nside, 64)
+        coarse = self._positive.reshape(12 * nside**2, -1).any(axis=1)
+        discs = (
+            self._healpy.query_disc(nside, center, radius, inclusive=True, nest=True)
+            for center, radius in zip(*enclosing_circles(), strict=True)
+        )
+        return np.flatnonzero([coarse[disc].any() for disc in discs])
+
+
+class _Mangle:
+    def __init__(self, mask: Mask) -> None:
+        try:
+            import pymangle
+        except ImportError as error:
+            raise ScatflowError(
+                f"{mask.path} needs pymangle: pip install 'scatflow[mangle]'"
+            ) from error
+        indexed = cache_dir() / "masks" / f"{mask.content}-{LEVEL}s.ply"
+        if not indexed.exists():
+            write_indexed(Path(mask.path), indexed)
+        self._polygons = pymangle.Mangle(str(indexed))
+
+    def look_up(self, ra: NDArray, dec: NDArray) -> tuple[NDArray, NDArray]:
+        polygon, weight = self._polygons.polyid_and_weight(ra, dec)
+        return polygon >= 0, weight
+
+    def cells(self) -> NDArray:
+        return np.unique(self._polygons.get_pixels()) - FIRST_PIXEL
 
 
 @lru_cache(maxsize=16)
-def _lookup(mask: Mask) -> Lookup:
-    with Path(mask.path).open("rb") as file:
-        is_fits = file.read(6).startswith(FITS_OPENINGS)
+def _loaded(mask: Mask) -> _Healpix | _Mangle:
     try:
-        return _healpix(mask.path) if is_fits else _mangle(mask.path)
+        return (_Healpix if mask.is_fits else _Mangle)(mask)
     except ScatflowError:
         raise
-    except (OSError, ValueError, KeyError, IndexError) as error:
-        raise ScatflowError(
-            f"{mask.path} is neither a mangle polygon file nor a HEALPix map in FITS"
-        ) from error
-
-
-def _healpix(path: str) -> Lookup:
-    import healpy
-
-    pixels, cards = healpy.read_map(path, h=True)
-    frame = str(dict(cards).get("COORDSYS", "C")).strip().upper()
-    require(
-        frame.startswith(("C", "Q", "EQ")),
-        f"{path} has COORDSYS = {frame}; rotate it to equatorial coordinates",
-    )
-    nside = healpy.get_nside(pixels)
-
-    def lookup(ra: NDArray, dec: NDArray) -> tuple[NDArray, NDArray]:
-        value = pixels[healpy.ang2pix(nside, ra, dec, lonlat=True)]
-        return value > 0, value
-
-    return lookup
-
-
-def _mangle(path: str) -> Lookup:
-    try:
-        import pymangle
-    except ImportError as error:
-        raise ScatflowError(f"{path} needs pymangle: pip install 'scatflow[mangle]'") from error
-    polygons = pymangle.Mangle(path)
-
-    def lookup(ra: NDArray, dec: NDArray) -> tuple[NDArray, NDArray]:
-        polygon, weight = polygons.polyid_and_weight(ra, dec)
-        return polygon >= 0, weight
-
-    return lookup
+    except (OSError, ValueError, TypeError, KeyError, IndexError) as error:
+        kind = "a HEALPix map" if mask.is_fits else "mangle polygons"
+        reason = " ".join(str(error).split())
+        raise ScatflowError(f"{mask.path} cannot be read as {kind}: {reason}") from error

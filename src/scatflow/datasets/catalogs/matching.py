@@ -22,10 +22,10 @@ SIMBIG = {
     "h": "h",
     "ns": "n_s",
     "s8": "sigma_8",
-    "logMmin": "logMmin",
+    "logMmin": "logM_min",
     "sigma_logM": "sigma_logM",
-    "logM0": "logM0",
-    "logM1": "logM1",
+    "logM0": "logM_0",
+    "logM1": "logM_1",
     "alpha": "alpha",
     "mean_occupation_centrals_assembias_param1": "A_bias",
     "conc_gal_bias.satellites": "eta_conc",
@@ -65,7 +65,8 @@ def catalog_labels(config: CatalogsConfig, paths: Sequence[Path]) -> Labels:
             f"{config.theta} is not in the order of its column {column}; "
             "sort it like the files, or add a column of file names",
         )
-    note = f"The rows of {config.theta} are matched in order to {paths[0].name} … {paths[-1].name}."
+    ends = " … ".join(path.name for path in dict.fromkeys([paths[0], paths[-1]]))
+    note = f"The rows of {config.theta} are matched in order to {ends}."
     return replace(labels, notes=(*labels.notes, note))
 
 

@@ -76,7 +76,7 @@ def _parameter_columns(config: TableConfig, table: Table) -> list[str]:
     arrays = table.find(*X_ENTRIES) and table.find(*THETA_ENTRIES)
     require(
         parameters or arrays,
-        f"{table.name} holds both summaries and parameters; name the latter with dataset.parameters",
+        f"{table.name} is both x and theta; name its parameters with dataset.parameters",
     )
     require(not set(parameters) & set(columns), "dataset.columns includes a parameter")
     return parameters

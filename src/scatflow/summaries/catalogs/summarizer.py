@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -31,6 +30,7 @@ from scatflow.summaries.catalogs.recipe import describe_geometry, restore_geomet
 
 ALGORITHM = 1
 PAPER_OCTAVES = 6
+KEPT_WORKBENCHES = 2
 BYTES_PER_CELL = 100  # the meshes of the data and the randoms, their transforms and the harmonics
 DENSITY_COLUMNS = (Column("log10_n_gal", "density"), Column("log10_P_shot", "density"))
 
@@ -68,7 +68,7 @@ class CatalogSummarizer:
             self.randoms = as_catalog(randoms, self.names, self._frame, randoms=True)
             self._randoms_digest = digest(self.randoms)
         self._key = digest([self._settings, geometry, self._randoms_digest, self.names, device])
-        self.columns = self._workbench.columns
+        self._width = len(self.columns)  # also checks the settings against the mesh
 
     @classmethod
     def from_recipe(
@@ -98,6 +98,10 @@ class CatalogSummarizer:
         return {key: value for key, value in asdict(self.config).items() if key != "j_min"}
 
     @property
+    def columns(self) -> tuple[Column, ...]:
+        return self._workbench.columns
+
+    @property
     def recipe(self) -> Recipe:
         geometry, arrays = describe_geometry(self.geometry)
         settings = {
@@ -120,7 +124,7 @@ class CatalogSummarizer:
 
     def __call__(self, inputs: Iterable[Any]) -> NDArray:
         rows = [self._workbench.row(self.field(catalog)) for catalog in inputs]
-        return np.array(rows, dtype=float).reshape(-1, len(self.columns))
+        return np.array(rows, dtype=float).reshape(-1, self._width)
 
     @property
     def _frame(self) -> Frame:
@@ -129,11 +133,10 @@ class CatalogSummarizer:
     @property
     def _workbench(self) -> "_Workbench":
         """Workers unpickle a summarizer for every shard, so what is costly lives in the process."""
-        bench = _WORKBENCH.get(self._key)
-        if bench is None:
-            bench = _Workbench(self)
-            _WORKBENCH.clear()
-            _WORKBENCH[self._key] = bench
+        bench = _WORKBENCHES.pop(self._key, None) or _Workbench(self)
+        _WORKBENCHES[self._key] = bench
+        if len(_WORKBENCHES) > KEPT_WORKBENCHES:
+            del _WORKBENCHES[next(iter(_WORKBENCHES))]
         return bench
 
 
@@ -144,8 +147,13 @@ def frame_of(geometry: Geometry) -> Frame:
 def _default_octaves(shape: tuple[int, int, int], Q: int) -> int:
     """The paper's J, or the largest that the transform accepts on this mesh."""
     for J in range(PAPER_OCTAVES, 1, -1):
-        with suppress(ScatflowError):
+        try:
             Scattering3D(shape, J=J, Q=Q, device="cpu")
+        except ScatflowError as error:
+            # A lack of memory must not change the statistic.
+            if "largest J" not in str(error):
+                raise
+        else:
             return J
     return 1
 
@@ -198,4 +206,4 @@ class _Workbench:
         return np.concatenate([*parts, np.log10([field.n_gal, field.shot_noise])])
 
 
-_WORKBENCH: dict[str, _Workbench] = {}
+_WORKBENCHES: dict[str, _Workbench] = {}  # the least recently used first
