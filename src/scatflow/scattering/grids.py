@@ -7,6 +7,7 @@ that of averaging over fewer of them, and these rules hold it below 3e-3.
 import math
 
 from scatflow.scattering.plan import Shape
+from scatflow.scattering.wavelets3d import is_aliased
 
 # Sampling frequencies, in units of the wavelet's cutoff.
 LEAST_RATE = 2.3
@@ -29,6 +30,8 @@ def first_order_grid(shape: Shape, k_cut: float) -> Shape:
 
 def second_order_grid(shape: Shape, k_cut: float, width: float) -> Shape:
     """Fine enough for the moments alone."""
+    if is_aliased(k_cut):
+        return shape
     wanted = 2 * math.pi * (SAMPLES / math.prod(shape)) ** (1 / 3) / k_cut
     rate = min(max(wanted, LEAST_RATE), MOST_RATE) * max(1, width / (math.pi / 4))
     return _grid(shape, rate * k_cut, LEAST_SIDE)

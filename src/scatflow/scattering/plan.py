@@ -16,18 +16,23 @@ ROW_PADDING = 7  # zeros after each row of a filter, so that a vector of 8 can s
 
 @dataclass(frozen=True, eq=False)
 class Filters:
-    """The real Fourier filters of one scale, each cut to a box outside which it is zero."""
+    """The real Fourier filters of one scale, on a box of wavenumbers that starts at -(size // 2).
+
+    They are zero outside the box. It may be larger than the spectrum, which then repeats.
+    """
 
     padded: NDArray  # (orientations, x, y, z + ROW_PADDING), float32
-    starts: NDArray  # (orientations, 3): the signed wavenumber at the corner of each box
 
     @classmethod
-    def zeros(cls, box: Shape, starts: NDArray) -> "Filters":
-        shape = (len(starts), *box[:2], box[2] + ROW_PADDING)
-        return cls(np.zeros(shape, np.float32), np.ascontiguousarray(starts, np.int64))
+    def zeros(cls, box: Shape, count: int) -> "Filters":
+        return cls(np.zeros((count, *box[:2], box[2] + ROW_PADDING), np.float32))
 
     def __len__(self) -> int:
-        return len(self.starts)
+        return len(self.padded)
+
+    @property
+    def box(self) -> Shape:
+        return self.values.shape[1:]
 
     @property
     def values(self) -> NDArray:

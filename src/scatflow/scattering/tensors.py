@@ -40,14 +40,12 @@ class TorchPrimitives:
         return torch.fft.fftn(torch.from_numpy(fields).to(self._device), dim=AXES, norm="forward")
 
     def propagate(self, spectra: Tensor, step: Step, which: slice) -> tuple[NDArray, Tensor]:
-        box = step.filters.values.shape[1:]
-        filters = self._arrays[id(step.filters.padded)][which, ..., : box[2]]
+        box, cropped = step.filters.box, spectra
+        for axis, size in zip(AXES, box, strict=True):
+            cropped = _take(cropped, axis, torch.arange(size) - size // 2)
         moments, children = [], []
-        for values, starts in zip(filters, step.filters.starts[which].tolist(), strict=True):
-            product = spectra
-            for axis, start, size in zip(AXES, starts, box, strict=True):
-                product = _take(product, axis, torch.arange(start, start + size))
-            product = product * values
+        for values in self._arrays[id(step.filters.padded)][which, ..., : box[2]]:
+            product = cropped * values
             for axis, size in zip(AXES, step.grid, strict=True):
                 product = _fold(product, axis, size)
             modulus = torch.fft.ifftn(product, step.grid, AXES, norm="forward").abs()

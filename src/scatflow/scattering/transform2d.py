@@ -89,7 +89,8 @@ class Scattering2D:
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the filters behind; a copy in another process reads them from the cache."""
-        return {name: value for name, value in vars(self).items() if name != "_cascade"}
+        heavy = "branches", "_cascade"
+        return {name: value for name, value in vars(self).items() if name not in heavy}
 
     def _coefficients(self, stack: NDArray, rows: slice, threads: int) -> NDArray:
         maps = as_float32(stack[rows])
@@ -99,7 +100,7 @@ class Scattering2D:
             index, *pixel = np.argwhere(~np.isfinite(maps))[0].tolist()
             raise ScatflowError(f"map {rows.start + index} is NaN or infinite at pixel {pixel}")
         padded = np.pad(maps, [(0, 0), *self._margins], mode="reflect")
-        weights = self._cascade.branches[0].first.weights
+        weights = self.branches[0].first.weights
         zeroth = (padded * weights).reshape(len(maps), -1).sum(axis=1)
         first, second = (S[..., 0] for S in self._cascade(padded[:, None], threads))
         parts = self._reduced(first, second) if self.reduce else self._by_path(first, second)
@@ -135,10 +136,12 @@ class Scattering2D:
         return cells.mean(axis=(1, 3))
 
     @cached_property
-    def _cascade(self) -> Cascade:
+    def branches(self) -> tuple[Branch, ...]:
+        """The filters and grids of every step of the cascade."""
         settings = self._padded, self.J, self.L
-        stored = cached_bank(["morlet", *settings], partial(morlet_bank, *settings))
-        bank = dict(zip(filter_paths(self.J), stored, strict=True))
+        paths = filter_paths(self.J)
+        stored = cached_bank(["morlet", *settings], len(paths), partial(morlet_bank, *settings))
+        bank = dict(zip(paths, stored, strict=True))
         weights = averaging_weights(self._cells, self.J)
         grids = [(1, *level.shape) for level in weights]
         branches = []
@@ -147,7 +150,11 @@ class Scattering2D:
             second = tuple(Step(bank[k, j], grids[k], weights=weights[k]) for k in later)
             band = grids[j] if second else (0, 0, 0)
             branches.append(Branch(Step(bank[j, 0], grids[j], band, weights[j]), second))
-        return Cascade(branches, (1.0,), self.device)
+        return tuple(branches)
+
+    @cached_property
+    def _cascade(self) -> Cascade:
+        return Cascade(self.branches, (1.0,), self.device)
 
 
 def _column(

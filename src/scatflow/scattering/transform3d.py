@@ -18,7 +18,7 @@ from scatflow.scattering.inputs import as_float32, checked_count, checked_shape,
 from scatflow.scattering.orientations import orientations
 from scatflow.scattering.plan import ROW_PADDING, Branch, Filters, Step
 from scatflow.scattering.reduction3d import Moments, reduced_columns
-from scatflow.scattering.wavelets3d import FINEST_CUTOFF, cutoff, spline_filters, support
+from scatflow.scattering.wavelets3d import FINEST_CUTOFF, cutoff, filter_box, spline_filters
 
 # Below this cutoff × longest side, the box has no mode in the body of the wavelet.
 LEAST_RESOLUTION = 5.0
@@ -81,11 +81,9 @@ class Scattering3D:
             f"there are {len(self._cutoffs)} scales and 10 orientations, "
             f"so no wavelet ({scale_index}, {orientation_index})",
         )
-        direction = self.orientations[[orientation_index]]
-        filters = spline_filters(self.shape, self._cutoffs[scale_index], direction, self.width)
-        whole = np.zeros(self.shape, np.float32)
-        whole[tuple(map(slice, filters.values.shape[1:]))] = filters.values[0]
-        return np.roll(whole, filters.starts[0], axis=(0, 1, 2))
+        k_cut, direction = self._cutoffs[scale_index], self.orientations[[orientation_index]]
+        filters = spline_filters(self.shape, self.shape, k_cut, direction, self.width)
+        return np.fft.ifftshift(filters.values[0])
 
     def __call__(self, field: Any) -> Moments:
         """Return the moments of an array or tensor of this transform's shape."""
@@ -109,12 +107,14 @@ class Scattering3D:
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the filters behind; a copy in another process reads them from the cache."""
-        return {name: value for name, value in vars(self).items() if name != "_cascade"}
+        heavy = "branches", "_cascade"
+        return {name: value for name, value in vars(self).items() if name not in heavy}
 
     @cached_property
-    def _cascade(self) -> Cascade:
+    def branches(self) -> tuple[Branch, ...]:
+        """The filters and grids of every step of the cascade."""
         settings = ["spline", self.shape, self.J, self.Q, self.los, self.width]
-        bank = cached_bank(settings, self._build_bank)
+        bank = cached_bank(settings, len(self._cutoffs), self._build_bank)
         tuned = grids.is_tuned(self.exponents, self.width)
         later = [
             Step(
@@ -126,15 +126,19 @@ class Scattering3D:
         for index, (filters, k) in enumerate(zip(bank, self._cutoffs, strict=True)):
             second = tuple(later[index:])
             grid = grids.first_order_grid(self.shape, k) if tuned else self.shape
-            band = second[0].filters.values.shape[1:] if second else (0, 0, 0)
+            band = tuple(map(min, grid, second[0].filters.box)) if second else (0, 0, 0)
             branches.append(Branch(Step(filters, grid, band), second))
-        return Cascade(branches, self.exponents, self.device)
+        return tuple(branches)
+
+    @cached_property
+    def _cascade(self) -> Cascade:
+        return Cascade(self.branches, self.exponents, self.device)
 
     def _build_bank(self) -> list[Filters]:
-        return [spline_filters(self.shape, k, self.orientations, self.width) for k in self._cutoffs]
+        return [spline_filters(self.shape, filter_box(self.shape, k), k, self.orientations, self.width) for k in self._cutoffs]
 
     def _bytes_needed(self) -> float:
-        boxes = (support(self.shape, k) for k in self._cutoffs)
+        boxes = (filter_box(self.shape, k) for k in self._cutoffs)
         filters = 4 * len(self.orientations) * sum(x * y * (z + ROW_PADDING) for x, y, z in boxes)
         # The field and its spectrum, then a workspace and the spectrum of a modulus per thread.
         return filters + math.prod(self.shape) * (24 + 18 * available_cores())

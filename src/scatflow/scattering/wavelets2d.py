@@ -30,8 +30,7 @@ def morlet_bank(shape: Shape, J: int, L: int) -> list[Filters]:
         spectra[np.abs(spectra) < NEGLIGIBLE * spectra.max()] = 0
         for level in range(max(j, 1)):
             values = _centred(spectra, level)
-            box = (1, *values.shape[1:])
-            filters = Filters.zeros(box, np.tile(-(np.array(box) // 2), (L, 1)))
+            filters = Filters.zeros((1, *values.shape[1:]), L)
             filters.values[:, 0] = values
             bank.append(filters)
     return bank

@@ -20,27 +20,35 @@ def cutoff(scale_index: int, Q: int) -> float:
     return FINEST_CUTOFF * 2 ** (-scale_index / Q)
 
 
-def support(shape: Shape, k_cut: float) -> Shape:
-    """How many wavenumbers along each axis a wavelet reaches: odd, or the whole axis."""
-    return tuple(min(side, 2 * int(k_cut * side / math.pi) + 1) for side in shape)
+def is_aliased(k_cut: float) -> bool:
+    """Whether a wavelet is of the first octave, which overhangs the grid's frequencies by far."""
+    return k_cut > FINEST_CUTOFF / 2
 
 
-def spline_filters(shape: Shape, k_cut: float, directions: NDArray, width: float) -> Filters:
-    """The wavelets of one scale, summed over their aliases."""
-    sides, box = np.array(shape), np.array(support(shape, k_cut))
-    # A box that takes the whole axis starts opposite the wavelet's peak, where it is weakest.
-    peaks = np.rint(directions * k_cut * sides / (4 * math.pi)) * (box == sides)
-    filters = Filters.zeros(tuple(box), peaks - box // 2)
+def filter_box(shape: Shape, k_cut: float) -> Shape:
+    """The wavenumbers to store: the grid's own, or else all that the wavelet reaches.
 
+    Aliases that are kept apart make the convolution smooth between cells too, which is where a
+    coarser grid samples it.
+    """
+    if is_aliased(k_cut):
+        return shape
+    return tuple(2 * int(k_cut * side / math.pi) + 1 for side in shape)
+
+
+def spline_filters(
+    shape: Shape, box: Shape, k_cut: float, directions: NDArray, width: float
+) -> Filters:
+    """The wavelets of one scale. Wavenumbers beyond `box` are added to their aliases in it."""
+    filters = Filters.zeros(box, len(directions))
     # Unlike the cosine itself, the cosine of half the angle is a smooth argument at both poles.
     half_cosines = np.minimum(np.arange(TABLE_STEPS + 2) / TABLE_STEPS, 1)
     angular = np.exp(-((2 * np.arccos(half_cosines) / width) ** 2))
     angular[angular < NEGLIGIBLE] = 0
-    steps = 2 * math.pi / (sides * k_cut)
+    steps = 2 * math.pi / (np.array(shape) * k_cut)
 
     def fill(index: int) -> None:
-        corner, direction = filters.starts[index], directions[index]
-        _fill(filters.padded[index], box[2], corner, sides, steps, direction, angular)
+        _fill(filters.padded[index], box, steps, directions[index], angular)
 
     with ThreadPoolExecutor(available_cores()) as pool:
         list(pool.map(fill, range(len(directions))))
@@ -48,30 +56,22 @@ def spline_filters(shape: Shape, k_cut: float, directions: NDArray, width: float
 
 
 @njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-def _fill(
-    out: NDArray,
-    depth: int,
-    corner: NDArray,
-    sides: NDArray,
-    steps: NDArray,
-    direction: NDArray,
-    angular: NDArray,
-) -> None:
-    """Add every wavenumber inside the wavelet's support to its place in the box."""
+def _fill(out: NDArray, box: Shape, steps: NDArray, direction: NDArray, angular: NDArray) -> None:
+    """`steps` is the spacing of wavenumbers along each axis, in units of the cutoff."""
     reach_x, reach_y = int(2 / steps[0]), int(2 / steps[1])
     for i in range(-reach_x, reach_x + 1):
         for j in range(-reach_y, reach_y + 1):
             x, y = i * steps[0], j * steps[1]
             room = 4 - x * x - y * y
-            place_x, place_y = (i - corner[0]) % sides[0], (j - corner[1]) % sides[1]
-            if room <= 0 or place_x >= out.shape[0] or place_y >= out.shape[1]:
+            if room <= 0:
                 continue
             reach_z = int(math.sqrt(room) / steps[2])
-            place_z = (-reach_z - corner[2]) % sides[2]
+            place_x, place_y = (i + box[0] // 2) % box[0], (j + box[1] // 2) % box[1]
+            place_z = (box[2] // 2 - reach_z) % box[2]
             for k in range(-reach_z, reach_z + 1):
                 z = k * steps[2]
                 radius = math.sqrt(x * x + y * y + z * z)
-                if radius > 0 and place_z < depth:
+                if radius > 0:
                     cosine = (x * direction[0] + y * direction[1] + z * direction[2]) / radius
                     position = math.sqrt(abs(1 + cosine) / 2) * TABLE_STEPS
                     below = np.uint32(position)
@@ -79,7 +79,7 @@ def _fill(
                     radial = 1.5 * (_cubic_spline(radius) - _cubic_spline(2 * radius))
                     value = radial * (angular[below] + (position - below) * slope)
                     out[place_x, place_y, place_z] += value
-                place_z = place_z + 1 if place_z + 1 < sides[2] else 0
+                place_z = place_z + 1 if place_z + 1 < box[2] else 0
 
 
 @njit(inline="always")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from scatflow.scattering.cpu.lanes import as_complex, at, inner, splat, times_i
 
-SIN_60 = np.sin(np.pi / 3)
+SIN_45, SIN_60 = np.sin(np.pi / 4), np.sin(np.pi / 3)
 COS_72, SIN_72 = np.cos(2 * np.pi / 5), np.sin(2 * np.pi / 5)
 COS_144, SIN_144 = np.cos(4 * np.pi / 5), np.sin(4 * np.pi / 5)
 
@@ -22,8 +22,9 @@ def line_plan(length: int) -> tuple[NDArray, NDArray]:
     """Return (length, passes, then radix and remaining length per pass) and the roots of unity."""
     passes, rest = [], length
     # The last pass has no twiddle factors, so the dearest radix goes there.
-    for radix in (4, 2, *range(3, length + 1, 2)):
-        while rest % radix == 0:
+    for radix in (8, 6, 4, 2, *range(3, length + 1, 2)):
+        # 4 × 4 beats 8 × 2.
+        while rest % radix == 0 and not (radix == 8 and rest % 32 == 16 and rest % 3):
             rest //= radix
             passes += [radix, rest]
     roots = np.exp(2j * np.pi * np.arange(length) / length).astype(np.complex64)
@@ -43,6 +44,10 @@ def transform_line(source: Any, target: Any, plan: Any, spare: Any) -> None:
         out = target if index == passes - 1 else at(spare, (index & 1) * length)
         if radix == 4:
             _radix4(source, out, rest, stride, roots)
+        elif radix == 8:
+            _radix8(source, out, rest, stride, roots)
+        elif radix == 6:
+            _radix6(source, out, rest, stride, roots)
         elif radix == 2:
             _radix2(source, out, rest, stride, roots)
         elif radix == 3:
@@ -74,12 +79,10 @@ def _radix3(source: Any, target: Any, rest: int, stride: int, roots: Any) -> Non
         turn = p * stride
         for q in range(stride):
             x, y = at(source, turn + q), at(target, 3 * turn + q)
-            a, b, c = x[0], x[gap], x[2 * gap]
-            even, odd = a - (b + c) * splat(0.5), times_i(b - c) * splat(SIN_60)
-            y1, y2 = even + odd, even - odd
+            y0, y1, y2 = _three(x[0], x[gap], x[2 * gap])
             if p:
                 y1, y2 = y1 * roots[turn], y2 * roots[2 * turn]
-            y[0], y[stride], y[2 * stride] = a + (b + c), y1, y2
+            y[0], y[stride], y[2 * stride] = y0, y1, y2
 
 
 @inner
@@ -89,12 +92,10 @@ def _radix4(source: Any, target: Any, rest: int, stride: int, roots: Any) -> Non
         turn = p * stride
         for q in range(stride):
             x, y = at(source, turn + q), at(target, 4 * turn + q)
-            a, b, c, d = x[0], x[gap], x[2 * gap], x[3 * gap]
-            odd = times_i(b - d)
-            y1, y2, y3 = (a - c) + odd, (a + c) - (b + d), (a - c) - odd
+            y0, y1, y2, y3 = _four(x[0], x[gap], x[2 * gap], x[3 * gap])
             if p:
                 y1, y2, y3 = y1 * roots[turn], y2 * roots[2 * turn], y3 * roots[3 * turn]
-            y[0], y[stride], y[2 * stride], y[3 * stride] = (a + c) + (b + d), y1, y2, y3
+            y[0], y[stride], y[2 * stride], y[3 * stride] = y0, y1, y2, y3
 
 
 @inner
@@ -115,6 +116,56 @@ def _radix5(source: Any, target: Any, rest: int, stride: int, roots: Any) -> Non
                 y1, y2 = y1 * roots[turn], y2 * roots[2 * turn]
                 y3, y4 = y3 * roots[3 * turn], y4 * roots[4 * turn]
             y[stride], y[2 * stride], y[3 * stride], y[4 * stride] = y1, y2, y3, y4
+
+
+@inner
+def _radix6(source: Any, target: Any, rest: int, stride: int, roots: Any) -> None:
+    gap = rest * stride
+    for p in range(rest):
+        turn = p * stride
+        for q in range(stride):
+            x, y = at(source, turn + q), at(target, 6 * turn + q)
+            a, b, c, d, e, f = x[0], x[gap], x[2 * gap], x[3 * gap], x[4 * gap], x[5 * gap]
+            y0, y4, y2 = _three(a + d, c + f, e + b)
+            y3, y1, y5 = _three(a - d, c - f, e - b)
+            if p:
+                y1, y2, y3 = y1 * roots[turn], y2 * roots[2 * turn], y3 * roots[3 * turn]
+                y4, y5 = y4 * roots[4 * turn], y5 * roots[5 * turn]
+            y[0], y[stride], y[2 * stride] = y0, y1, y2
+            y[3 * stride], y[4 * stride], y[5 * stride] = y3, y4, y5
+
+
+@inner
+def _radix8(source: Any, target: Any, rest: int, stride: int, roots: Any) -> None:
+    gap = rest * stride
+    for p in range(rest):
+        turn = p * stride
+        for q in range(stride):
+            x, y = at(source, turn + q), at(target, 8 * turn + q)
+            a, b, c, d = x[0], x[gap], x[2 * gap], x[3 * gap]
+            e, f, g, h = x[4 * gap], x[5 * gap], x[6 * gap], x[7 * gap]
+            y0, y2, y4, y6 = _four(a + e, b + f, c + g, d + h)
+            a, b, c, d = a - e, (b - f) * splat(SIN_45), c - g, (d - h) * splat(SIN_45)
+            if p:
+                y2, y4, y6 = y2 * roots[2 * turn], y4 * roots[4 * turn], y6 * roots[6 * turn]
+            y[0], y[2 * stride], y[4 * stride], y[6 * stride] = y0, y2, y4, y6
+            y1, y3, y5, y7 = _four(a, b + times_i(b), times_i(c), times_i(d) - d)
+            if p:
+                y1, y3 = y1 * roots[turn], y3 * roots[3 * turn]
+                y5, y7 = y5 * roots[5 * turn], y7 * roots[7 * turn]
+            y[stride], y[3 * stride], y[5 * stride], y[7 * stride] = y1, y3, y5, y7
+
+
+@inner
+def _three(a: Any, b: Any, c: Any) -> Any:
+    even, odd = a - (b + c) * splat(0.5), times_i(b - c) * splat(SIN_60)
+    return a + (b + c), even + odd, even - odd
+
+
+@inner
+def _four(a: Any, b: Any, c: Any, d: Any) -> Any:
+    odd = times_i(b - d)
+    return (a + c) + (b + d), (a - c) + odd, (a + c) - (b + d), (a - c) - odd
 
 
 @inner

@@ -5,7 +5,7 @@ transformed along y (eight z to a vector) and, after a transposition, along z (e
 vector). Lines along x come last. Planes and columns that the filter leaves empty are skipped.
 
 A spectrum has shape (x, y, 2, row): real parts, then imaginary parts, with frequency k at index
-k mod size. Each row runs on periodically for at least 7 places, so a vector can start anywhere.
+k mod size. Each row runs on periodically for at least 8 places, so a vector can start anywhere.
 """
 
 from typing import Any, NamedTuple
@@ -50,6 +50,7 @@ class Layout(NamedTuple):
     column_pitch: int
     plane_pitch: int
     band: int  # frequencies of the modulus to keep along z
+    kept_columns: int  # vectors of them to transform; a map's other half follows by symmetry
     line_length: int
     plane_offset: int
     volume_offset: int
@@ -58,9 +59,7 @@ class Layout(NamedTuple):
 @njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 def propagate(
     spectra: NDArray,
-    period: int,
     values: NDArray,
-    starts: NDArray,
     spans: NDArray,
     blocks: NDArray,
     weights: NDArray,
@@ -75,7 +74,7 @@ def propagate(
 
     `sums[field, filter]` gets the fused exponents and then `exponents`; with `weights`, only the
     first power. `blocks` lists the vectors in a filter's row as (place in the filter, place in
-    the plane, spare), and `spans` gives the range of them that is not zero in each row.
+    the plane, place in the spectrum), and `spans` gives the range of them that is not zero in each row.
     """
     plan_x = start_of(plans[0]), start_of(plans[1])
     plan_y = start_of(plans[2]), start_of(plans[3])
@@ -87,31 +86,30 @@ def propagate(
     bands = (ny + WIDTH - 1) // WIDTH
     keep = children.size > 0
     kept_planes = children.shape[2] // 2 + 1 if keep else 0
+    size_x, size = children.shape[2], (children.shape[3], layout.band, children.shape[5])
+    pitch = children.strides[2] >> 2
     powers = start_of(exponents), exponents.size
     zero = as_complex(splat(0.0))
 
     for item in range(sums.shape[0] * sums.shape[1]):
         field, which = item // sums.shape[1], item % sums.shape[1]
         result = at(start_of(sums), item * sums.shape[2])
-        for block in range(len(blocks)):
-            blocks[block, 2] = (starts[which, 2] + blocks[block, 0]) % period
-
         for z in range(nz):
             line[z] = zero
         for x in range(layout.planes):
-            for i in range(layout.columns * layout.column_pitch):
-                plane[i] = zero
             for box_x in range(x, values.shape[1], nx):
                 box_plane = which * values.shape[1] + box_x
-                source = field * spectra.shape[1] + (starts[which, 0] + box_x) % spectra.shape[1]
+                source = field * spectra.shape[1] + (box_x - values.shape[1] // 2) % spectra.shape[1]
                 _add_filtered(
                     at(start_of(spectra), source * (spectra.strides[1] >> 2)),
-                    (spectra.shape[2], spectra.shape[4], starts[which, 1] % spectra.shape[2]),
+                    (spectra.shape[2], spectra.shape[4]),
                     at(start_of(values), box_plane * values.shape[2] * values.shape[3]),
-                    (values.shape[2], values.shape[3], ny),
+                    (values.shape[2], values.shape[3]),
                     at(start_of(spans), 2 * box_plane * values.shape[2]),
                     start_of(blocks),
                     plane,
+                    layout,
+                    box_x == x,
                 )
             for c in range(layout.columns):
                 column = at(plane, c * layout.column_pitch)
@@ -121,12 +119,14 @@ def propagate(
                     transpose(
                         at(plane, c * layout.column_pitch + band * WIDTH), at(line, c * WIDTH)
                     )
-                row = at(volume, x * layout.plane_pitch + band * nz) if keep or nx > 1 else out
+                row = at(volume, x * layout.plane_pitch + band * nz) if nx > 1 else out
                 transform_line(line, row, plan_z, spare)
                 if weights.size:
                     _add_weighted(row, nz, at(start_of(weights), band * nz * WIDTH), result)
                 elif nx == 1:
                     _add_powers(row, nz, powers, result)
+                if keep and nx == 1:
+                    _forward_band(row, band, size, layout, plan_z, line)
 
         for x in range(nx):
             line[x] = zero
@@ -141,31 +141,49 @@ def propagate(
                 for x in range(kept_planes):
                     volume[x * layout.plane_pitch + place] = out[x]
 
-        size_x, size = children.shape[2], (children.shape[3], layout.band, children.shape[5])
-        pitch = children.strides[2] >> 2
         for x in range(kept_planes):
+            for band in range(bands if nx > 1 else 0):
+                row = at(volume, x * layout.plane_pitch + band * nz)
+                _forward_band(row, band, size, layout, plan_z, line)
             target = at(start_of(children), (item * size_x + x) * pitch)
-            source_plane = at(volume, x * layout.plane_pitch)
-            _forward_plane(source_plane, target, size, layout, plan_y, plan_z, line)
+            _forward_columns(target, size, layout, plan_y, line)
             if 0 < x < size_x - x:
                 _mirror_plane(target, at(target, (size_x - 2 * x) * pitch), size)
 
 
 @inner
 def _add_filtered(
-    spectrum: Any, source: Any, values: Any, box: Any, spans: Any, blocks: Any, plane: Any
+    spectrum: Any,
+    size: Any,
+    values: Any,
+    box: Any,
+    spans: Any,
+    blocks: Any,
+    plane: Any,
+    layout: Layout,
+    clear: bool,
 ) -> None:
     """Add one plane of spectrum × filter to `plane`, wrapping whatever overhangs the grid."""
-    (size_y, gap, source_y), (box_y, box_z, ny) = source, box
-    y = 0
-    for row in range(box_y):
-        frequencies, factors = at(spectrum, 2 * gap * source_y), at(values, row * box_z)
-        for index in range(spans[2 * row], spans[2 * row + 1]):
-            block = at(blocks, 3 * index)
-            cell = at(plane, block[1] + y)
-            cell[0] = cell[0] + read_split(frequencies, block[2], gap) * read(factors, block[0])
-        y = y + 1 if y + 1 < ny else 0
-        source_y = source_y + 1 if source_y + 1 < size_y else 0
+    (size_y, gap), (box_y, box_z) = size, box
+    first = -(box_y >> 1) % size_y
+    for y in range(layout.column_pitch - 1):
+        for c in range(layout.columns if clear else 0):
+            plane[c * layout.column_pitch + y] = as_complex(splat(0.0))
+        row = y if y < layout.ny else box_y
+        while row < box_y:
+            source_y = first + row
+            while source_y >= size_y:
+                source_y -= size_y
+            frequencies, factors = at(spectrum, 2 * gap * source_y), at(values, row * box_z)
+            for index in range(spans[2 * row], spans[2 * row + 1]):
+                block = at(blocks, 3 * index)
+                cell, source, factor = at(plane, block[1] + y), at(frequencies, block[2]), at(factors, block[0])
+                cell[0] = cell[0] + read_split(source, 0, gap) * read(factor, 0)
+                # Rows are too short for the hardware to see the next ones coming.
+                prefetch(as_lanes(at(source, 4 * gap)))
+                prefetch(as_lanes(at(source, 5 * gap)))
+                prefetch(as_lanes(at(factor, 2 * box_z)))
+            row += layout.ny
 
 
 @inner
@@ -200,31 +218,41 @@ def _add_weighted(line: Any, length: int, weights: Any, sums: Any) -> None:
 
 
 @inner
-def _forward_plane(
-    source: Any, spectrum: Any, size: Any, layout: Layout, plan_y: Any, plan_z: Any, line: Any
-) -> None:
-    """Transform one plane of the modulus along z and y, keeping the lowest frequencies."""
-    size_y, size_z, gap = size
-    ny, nz, pitch, columns = layout.ny, layout.nz, layout.column_pitch, gap // WIDTH
+def _forward_band(source: Any, band: int, size: Any, layout: Layout, plan: Any, line: Any) -> None:
+    """Transform eight rows of the modulus along z, and put their low frequencies in the plane."""
+    _, size_z, gap = size
     out, spare = at(line, layout.line_length), at(line, 2 * layout.line_length)
-    plane = at(line, layout.plane_offset)
-    for band in range((ny + WIDTH - 1) // WIDTH):
-        transform_line(at(source, band * nz), out, plan_z, spare)
-        if size_z < nz:
-            for z in range(size_z // 2 + 1, size_z):
-                out[z] = out[z + nz - size_z]
-        for z in range(size_z, gap):
-            out[z] = out[z - size_z]
-        for c in range(columns):
-            transpose(at(out, c * WIDTH), at(plane, c * pitch + band * WIDTH))
+    transform_line(source, out, plan, spare)
+    if size_z < layout.nz:
+        for z in range(size_z // 2 + 1, size_z):
+            out[z] = out[z + layout.nz - size_z]
+    for z in range(size_z, gap):
+        out[z] = out[z - size_z]
+    tiles = at(line, layout.plane_offset + band * WIDTH)
+    for c in range(layout.kept_columns):
+        transpose(at(out, c * WIDTH), at(tiles, c * layout.column_pitch))
+
+
+@inner
+def _forward_columns(spectrum: Any, size: Any, layout: Layout, plan: Any, line: Any) -> None:
+    """Transform the plane along y, and write its low frequencies to one plane of a spectrum."""
+    size_y, size_z, gap = size
+    pitch, columns = layout.column_pitch, layout.kept_columns
+    plane, spare = at(line, layout.plane_offset), at(line, 2 * layout.line_length)
     for c in range(columns):
-        transform_line(at(plane, c * pitch), at(plane, c * pitch), plan_y, spare)
+        transform_line(at(plane, c * pitch), at(plane, c * pitch), plan, spare)
     # The modulus is real, so its forward transform is the conjugate of the inverse one.
-    scale = splat(1 / (layout.nx * ny * nz))
+    scale = splat(1 / (layout.nx * layout.ny * layout.nz))
     for y in range(size_y):
-        row = at(plane, y if 2 * y <= size_y else y + ny - size_y)
+        row = at(plane, y if 2 * y <= size_y else y + layout.ny - size_y)
+        target = at(spectrum, 2 * gap * y)
         for c in range(columns):
-            write_split(spectrum, 2 * gap * y + c * WIDTH, gap, conjugate(row[c * pitch]) * scale)
+            write_split(target, c * WIDTH, gap, conjugate(row[c * pitch]) * scale)
+        if columns * WIDTH < gap:
+            write_split(target, size_z, gap, conjugate(row[0]) * scale)
+            opposite = at(spectrum, 2 * gap * (size_y - y if y else 0) + size_z + 1 - WIDTH)
+            for c in range(columns):
+                write_split(opposite, -c * WIDTH, gap, reverse(row[c * pitch]) * scale)
 
 
 @inner

@@ -3,6 +3,7 @@
 import math
 import threading
 from dataclasses import dataclass
+from functools import cache
 
 import ducc0
 import numpy as np
@@ -59,11 +60,9 @@ class CpuPrimitives:
         children = np.empty((*counts, *ready.child_shape), np.float32)
         propagate(
             spectra.rows,
-            spectra.period,
             values,
-            step.filters.starts[which],
             ready.spans[which],
-            ready.blocks.copy(),
+            ready.blocks(spectra.period),
             ready.weights,
             self._others,
             ready.layout,
@@ -87,18 +86,20 @@ class _Prepared:
     """The tables that the kernel needs for one step."""
 
     def __init__(self, step: Step) -> None:
-        (nx, ny, nz), box = step.grid, step.filters.values.shape[1:]
+        (nx, ny, nz), box = step.grid, step.filters.box
         row = _row_length(step.band[2])
         self.child_shape = (*step.band[:2], 2, row)
         self.plans = tuple(table for length in step.grid for table in line_plan(length))
 
         planes, columns = min(box[0], nx), _vectors(min(box[2], nz))
+        halved = nx == 1 and step.band[2] >= WIDTH
+        kept_columns = _vectors(step.band[2] // 2 + 1 if halved else row)
         # Odd pitches spread strided accesses over the sets of the cache.
         column_pitch, plane_pitch = _vectors(ny) * WIDTH + 1, _vectors(ny) * nz | 1
         line_length = max(nx, ny, nz) + 2 * WIDTH
         plane_offset = 5 * line_length
-        volume_offset = plane_offset + max(columns, row // WIDTH) * column_pitch
-        self.vectors = volume_offset + max(planes, step.band[0] // 2 + 1) * plane_pitch
+        volume_offset = plane_offset + max(columns, kept_columns) * column_pitch
+        self.vectors = volume_offset + (nx > 1) * max(planes, step.band[0] // 2 + 1) * plane_pitch
         self.layout = Layout(
             *step.grid,
             planes,
@@ -106,13 +107,17 @@ class _Prepared:
             column_pitch,
             plane_pitch,
             step.band[2],
+            kept_columns,
             line_length,
             plane_offset,
             volume_offset,
         )
 
         places = np.flatnonzero(np.arange(box[2]) % nz % WIDTH == 0)
-        self.blocks = np.stack([places, places % nz // WIDTH * column_pitch, 0 * places], axis=1)
+        targets = places % nz // WIDTH * column_pitch
+        self.blocks = cache(
+            lambda period: np.stack([places, targets, (places - box[2] // 2) % period], axis=1)
+        )
         first, stop = step.filters.extents
         spans = np.searchsorted(places, first, "right") - 1, np.searchsorted(places, stop)
         self.spans = np.stack(spans, axis=-1).astype(np.int32)
@@ -128,4 +133,4 @@ def _vectors(count: int) -> int:
 
 
 def _row_length(period: int) -> int:
-    return _vectors(period + WIDTH - 1) * WIDTH
+    return _vectors(period + WIDTH) * WIDTH
