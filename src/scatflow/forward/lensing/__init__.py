@@ -1,0 +1,1 @@
+"""The embedded weak-lensing simulator, its noise and its distortions."""
