@@ -1,0 +1,123 @@
+"""From maps to rows of summaries."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import islice
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scatflow.core.errors import ScatflowError, require
+from scatflow.core.resources import require_memory
+from scatflow.core.table import Column, Recipe
+from scatflow.formats.maps import MapStack, find_map_files
+from scatflow.formats.maps_grid import Map, MapGrid, size
+from scatflow.summaries.maps.artefacts import Artefacts
+from scatflow.summaries.maps.config import MapSummaryConfig
+from scatflow.summaries.maps.spectrum import AngularSpectrum
+
+VERSION = 1
+PIXELS_PER_BATCH = 2**22
+BYTES_PER_PIXEL = 100  # of one map's working arrays, without the wavelets
+
+OPTIONS = {
+    "wst2d": ("J", "L", "unmasked_average", "reduce"),
+    "spectrum": ("bins",),
+    "artefacts": (),
+}
+
+
+class MapSummarizer:
+    """Takes the configured statistics of maps on one grid. It adds no noise."""
+
+    def __init__(self, config: MapSummaryConfig, grid: MapGrid, device: str = "auto") -> None:
+        require_memory(BYTES_PER_PIXEL * prod(grid.shape), f"a map of {size(grid.shape)}")
+        self.config, self.grid, self.device = config, grid, device
+        self.columns: tuple[Column, ...] = tuple(
+            column for statistic in self._statistics for column in statistic.columns
+        )
+
+    @classmethod
+    def from_recipe(cls, recipe: Recipe, device: str = "auto") -> "MapSummarizer":
+        settings = recipe.settings
+        require(
+            recipe.kind == "map" and settings.get("version") == VERSION,
+            f"these summaries are version {settings.get('version')} for a {recipe.kind}, "
+            f"but this scatflow computes version {VERSION} for a map",
+        )
+        try:
+            config = MapSummaryConfig(**settings["summary"])
+            mask = recipe.arrays["mask"].astype(bool) if settings["masked"] else None
+            grid = MapGrid(tuple(settings["shape"]), settings["pixel"], mask)
+        except (KeyError, TypeError) as error:
+            raise ScatflowError(f"the stored summary settings are damaged: {error}") from error
+        return cls(config, grid, device)
+
+    @property
+    def recipe(self) -> Recipe:
+        statistics, mask = list(self.config.statistics), self.grid.mask
+        options = {key: getattr(self.config, key) for name in statistics for key in OPTIONS[name]}
+        settings = {
+            "version": VERSION,
+            "summary": {"statistics": statistics, **options},
+            "shape": list(self.grid.shape),
+            "pixel": float(self.grid.pixel),
+            "masked": mask is not None,
+        }
+        return Recipe("map", settings, {} if mask is None else {"mask": mask})
+
+    def prepare(self, raw: Any) -> Iterator[Map]:
+        """Yield the maps of an array, a file, a folder, a glob, or a list of these.
+
+        Arrays and files hold one map or a stack, either whole or packed to the unmasked pixels.
+        """
+        if isinstance(raw, list | tuple):
+            for number, item in enumerate(raw):
+                yield from self._maps(item, f"array {number} of the list")
+        else:
+            yield from self._maps(raw, "the array")
+
+    def __call__(self, inputs: Iterable[Map | NDArray]) -> NDArray:
+        checked = (
+            self.grid.checked(item if isinstance(item, Map) else Map(item, f"map {number}"))
+            for number, item in enumerate(inputs)
+        )
+        batch_size = max(1, PIXELS_PER_BATCH // prod(self.grid.shape))
+        rows = [np.empty((0, len(self.columns)))]
+        while batch := list(islice(checked, batch_size)):
+            maps = np.stack(batch)
+            rows.append(np.hstack([statistic(maps) for statistic in self._statistics]))
+        return np.concatenate(rows)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_statistics"}
+
+    def _maps(self, raw: Any, name: str) -> Iterator[Map]:
+        if isinstance(raw, Map):
+            yield raw
+        elif isinstance(raw, str | Path):
+            # Check every header before the slow work starts.
+            for stack in [MapStack.of(path, self.grid) for path in find_map_files(raw)]:
+                yield from stack
+        else:
+            if np.ma.isMaskedArray(raw):
+                raw = np.ma.filled(raw.astype(np.float32), np.nan)
+            yield from MapStack.of(np.asarray(raw), self.grid, name)
+
+    @cached_property
+    def _statistics(self) -> list[Any]:
+        return [self._statistic(name) for name in self.config.statistics]
+
+    def _statistic(self, name: str) -> Any:
+        config, grid = self.config, self.grid
+        if name == "spectrum":
+            return AngularSpectrum(grid, config.bins)
+        if name == "artefacts":
+            return Artefacts(grid)
+        from scatflow.scattering.transform2d import Scattering2D
+
+        mask = grid.mask if config.unmasked_average else None
+        return Scattering2D(grid.shape, config.J, config.L, mask, config.reduce, self.device)
