@@ -1,0 +1,1 @@
+"""Datasets of convergence maps: from files, from the challenge, or simulated."""

@@ -1,0 +1,110 @@
+"""dataset=hsc_challenge: the FAIR Universe Weak Lensing Uncertainty Challenge's files."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scatflow.core.errors import ScatflowError, require
+from scatflow.core.prior import Prior
+from scatflow.datasets.maps.collection import MapCollection
+from scatflow.datasets.maps.config import HscChallengeConfig, shape_noise
+from scatflow.datasets.maps.stored import StoredMaps
+from scatflow.formats.maps import read_array, read_mask, stored_shape
+from scatflow.formats.maps_grid import MapGrid, size
+from scatflow.forward.lensing import parameters
+
+PIXEL = 2.0  # arcmin
+MASK_FILE = "WIDE12H_bin2_2arcmin_mask.npy"
+
+# The second phase, the first, and the starting kit's sample. The first that is present is used.
+TRAINING_FILES = {
+    "WIDE12H_bin2_2arcmin_kappa_newrealization.npy": "label_newrealization.npy",
+    "WIDE12H_bin2_2arcmin_kappa.npy": "label.npy",
+    "sampled_WIDE12H_bin2_2arcmin_kappa.npy": "sampled_label.npy",
+}
+TEST_FILES = (
+    "WIDE12H_bin2_2arcmin_kappa_test_phase2_new_v2.npy",
+    "WIDE12H_bin2_2arcmin_kappa_noisy_test.npy",
+    "sampled_WIDE12H_bin2_2arcmin_kappa_noisy_test.npy",
+)
+
+# The challenge declares no bounds for its cosmologies, which do not fill a box.
+PRIOR = Prior((0, 0, *parameters.PRIOR.low[2:]), (1, np.inf, *parameters.PRIOR.high[2:]))
+
+
+def challenge_maps(config: HscChallengeConfig) -> MapCollection:
+    path, noise = _maps_file(config), challenge_noise(config)
+    mask_file = config.mask or _beside(config, MASK_FILE, "mask")
+    mask = read_mask(mask_file)
+    grid = MapGrid(mask.shape, PIXEL, mask)
+    maps = StoredMaps([path], grid, mask_file)
+    groups = maps.nested_groups()
+    if groups is None:
+        require(
+            config.theta is None,
+            f"{path} holds test maps, which have no labels; read labelled ones with dataset=maps",
+        )
+        return MapCollection(maps, grid, noise, np.arange(len(maps)))
+    theta, notes = _labels(config, path, maps.stacks[0].leading)
+    return MapCollection(maps, grid, noise, groups, theta, parameters.PARAMETERS, PRIOR, notes)
+
+
+def challenge_noise(config: HscChallengeConfig) -> float:
+    """Training files have three axes and no noise. Test files have two, and their noise."""
+    path = _maps_file(config)
+    shape = stored_shape(path)
+    require(
+        len(shape) == 2 or (len(shape) == 3 and not config.test),
+        f"{path} is {size(shape)}, but the challenge's training files are (cosmologies, maps, "
+        "pixels) and its test files (maps, pixels)",
+    )
+    if len(shape) == 3:
+        return shape_noise(PIXEL) if config.noise is None else config.noise
+    require(
+        not config.noise, f"{path} holds test maps, which are noisy already: drop dataset.noise"
+    )
+    return 0.0
+
+
+def _maps_file(config: HscChallengeConfig) -> Path:
+    if config.x is not None:
+        return Path(config.x).expanduser()
+    names = TEST_FILES if config.test else tuple(TRAINING_FILES)
+    folder = _folder(config)
+    for name in names:
+        if (folder / name).is_file():
+            return folder / name
+    hint = "" if config.test else ", or take the test maps with dataset.test=true"
+    raise ScatflowError(f"{folder} has no {' or '.join(names)}; name the file in dataset.x{hint}")
+
+
+def _folder(config: HscChallengeConfig) -> Path:
+    if config.folder is not None:
+        return Path(config.folder).expanduser()
+    if config.x is None:
+        raise ScatflowError("dataset=hsc_challenge needs dataset.folder or dataset.x")
+    return Path(config.x).expanduser().parent
+
+
+def _beside(config: HscChallengeConfig, name: str, key: str) -> Path:
+    path = _folder(config) / name
+    require(path.is_file(), f"{path} does not exist; name the file in dataset.{key}")
+    return path
+
+
+def _labels(
+    config: HscChallengeConfig, maps_file: Path, leading: tuple[int, ...]
+) -> tuple[NDArray, tuple[str, ...]]:
+    path = config.theta or _beside(config, TRAINING_FILES.get(maps_file.name, "label.npy"), "theta")
+    labels = read_array(path)
+    wanted = (*leading, len(parameters.PARAMETERS))
+    require(
+        labels.shape[1:] == wanted[1:] and len(labels) >= wanted[0],
+        f"the labels {path} are {size(labels.shape)}, but {maps_file} needs {size(wanted)}",
+    )
+    note = (
+        f"The maps are taken to be the first {wanted[0]} of the labels' {len(labels)} cosmologies."
+    )
+    theta = labels[: wanted[0]].reshape(-1, wanted[-1]).astype(float)
+    return theta, (note,) if len(labels) > wanted[0] else ()

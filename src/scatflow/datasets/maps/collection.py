@@ -1,0 +1,141 @@
+"""Labelled maps, stored or simulated, and the units of work that observe them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scatflow.core.errors import first_few, require
+from scatflow.core.prior import Prior
+from scatflow.core.seeds import stream
+from scatflow.datasets.source import Source
+from scatflow.formats.maps_grid import Map, MapGrid
+from scatflow.forward.lensing.distortions import distort
+from scatflow.forward.lensing.families import Distortion
+from scatflow.summaries.maps.config import MapSummaryConfig
+from scatflow.summaries.maps.summarizer import MapSummarizer
+
+VERSION = 1
+PIXELS_PER_UNIT = 2**24  # a few seconds of work
+MOST_ROWS_PER_UNIT = 128
+
+
+class Batch(Protocol):
+    """Some maps before noise. It pickles cheaply."""
+
+    def fingerprint(self) -> Any:
+        """Everything that decides the maps."""
+
+    def load(self) -> Iterable[Map]:
+        """Read or simulate them."""
+
+
+class Signals(Protocol):
+    """All the maps of a dataset, numbered from zero."""
+
+    def select(self, numbers: Sequence[int]) -> Batch:
+        """Those maps, in that order."""
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """What happens to a signal before it is summarised."""
+
+    grid: MapGrid
+    noise: float
+    draws: int
+    seed: int
+    distortion: Distortion | None
+
+    def __call__(self, signal: NDArray, number: int, draw: int) -> NDArray:
+        visible = self.grid.visible
+        noise = np.zeros(signal.shape, np.float32)
+        if self.noise:
+            rng = stream(self.seed, "shape noise", number, draw)
+            noise = self.noise * rng.standard_normal(signal.shape, np.float32)
+        if self.distortion is None:
+            return (signal + noise) * visible
+        return visible * distort(
+            signal,
+            noise,
+            self.distortion,
+            sigma=self.noise or signal[visible].std(),
+            pixel=self.grid.pixel,
+            mask=visible,
+            rng=stream(self.seed, "distortion", self.distortion.family, number, draw),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class MapUnit:
+    """A few dozen maps, each observed once per noise draw."""
+
+    batch: Batch
+    numbers: list[int]  # in the whole dataset; they seed the noise
+    observation: Observation
+
+    def __len__(self) -> int:
+        return len(self.numbers) * self.observation.draws
+
+    def fingerprint(self) -> Any:
+        return [VERSION, self.batch.fingerprint(), self.numbers, self.observation]
+
+    def load(self) -> Iterator[Map]:
+        for number, signal in zip(self.numbers, self.batch.load(), strict=True):
+            for draw in range(self.observation.draws):
+                yield Map(self.observation(signal.values, number, draw), signal.name)
+
+
+@dataclass(frozen=True, eq=False)
+class MapCollection:
+    """Maps with one label each."""
+
+    signals: Signals
+    grid: MapGrid
+    noise: float  # to add to each pixel
+    groups: NDArray
+    theta: NDArray | None = None
+    parameters: tuple[str, ...] = ()
+    prior: Prior | None = None
+    notes: tuple[str, ...] = ()
+
+    def source(
+        self,
+        summary: MapSummaryConfig,
+        draws: int,
+        seed: int,
+        device: str,
+        groups: Iterable[int] | None = None,
+        distortion: Distortion | None = None,
+    ) -> Source:
+        """One row per map and draw, for all groups or just some. Draws are adjacent."""
+        require(
+            draws == 1 or self.noise,
+            f"dataset.draws={draws} would only repeat rows, as no noise is added to these maps",
+        )
+        numbers = self._members(groups)
+        observation = Observation(self.grid, float(self.noise), draws, seed, distortion)
+        rows_per_unit = min(MOST_ROWS_PER_UNIT, PIXELS_PER_UNIT // prod(self.grid.shape))
+        step = max(1, rows_per_unit // draws)
+        chunks = [numbers[start : start + step].tolist() for start in range(0, len(numbers), step)]
+        rows = np.repeat(numbers, draws)
+        return Source(
+            units=[MapUnit(self.signals.select(chunk), chunk, observation) for chunk in chunks],
+            summarizer=MapSummarizer(summary, self.grid, device),
+            groups=self.groups[rows],
+            theta=None if self.theta is None else self.theta[rows],
+            parameters=self.parameters,
+            prior=self.prior,
+            provenance={"noise": self.noise, "notes": list(self.notes)},
+        )
+
+    def _members(self, groups: Iterable[int] | None) -> NDArray:
+        if groups is None:
+            return np.arange(len(self.groups))
+        wanted = np.fromiter(groups, int)
+        unknown = np.setdiff1d(wanted, self.groups).tolist()
+        require(not unknown, f"the dataset has no group {first_few(unknown)}")
+        return np.flatnonzero(np.isin(self.groups, wanted))

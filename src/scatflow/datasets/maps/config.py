@@ -1,0 +1,157 @@
+"""Settings of the three datasets of maps."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from scatflow.core.errors import require, require_positive
+from scatflow.core.settings import path_field
+
+if TYPE_CHECKING:
+    from scatflow.datasets.maps.collection import MapCollection
+    from scatflow.datasets.source import Source
+    from scatflow.summaries.maps.config import MapSummaryConfig
+
+
+def shape_noise(pixel: float) -> float:
+    """Noise per pixel (side in arcmin) for 30 galaxies per arcmin² with ellipticities of 0.4."""
+    return 0.4 / math.sqrt(2 * 30 * pixel**2)
+
+
+@dataclass
+class MapDatasetConfig(ABC):
+    """What the datasets of maps share."""
+
+    # Standard deviation of the white noise added to each pixel; 0 adds none. Unset, it is 0 for
+    # dataset=maps, and that of 30 galaxies per arcmin² for the other two.
+    noise: float | None = None
+    draws: int = 1  # noise draws, and so rows, per map
+    seed: int = 0  # of the noise, the distortions and any simulation
+
+    def __post_init__(self) -> None:
+        require(
+            self.noise is None or 0 <= self.noise < math.inf,
+            f"dataset.noise must be zero or positive, not {self.noise}",
+        )
+        require_positive("dataset", draws=self.draws)
+
+    @abstractmethod
+    def collection(self) -> MapCollection:
+        """The maps with their labels, before any noise."""
+
+    def source(self, summary: MapSummaryConfig, device: str = "auto") -> Source:
+        return self.collection().source(summary, self.draws, self.seed, device)
+
+    def distorted(
+        self,
+        summary: MapSummaryConfig,
+        groups: Iterable[int],
+        family: str,
+        strength: float,
+        device: str = "auto",
+    ) -> Source:
+        """The rows of `groups`, in their usual order and with their usual seeds, distorted."""
+        from scatflow.forward.lensing.families import Distortion
+
+        distortion = Distortion(family, strength)
+        require(
+            family in self.families(),
+            f"the distortion {family} needs noiseless maps and dataset.noise; "
+            f"these maps allow {', '.join(self.families())}",
+        )
+        return self.collection().source(summary, self.draws, self.seed, device, groups, distortion)
+
+    def families(self) -> list[str]:
+        """The distortions that apply. Most need the signal and the noise apart."""
+        from scatflow.forward.lensing.families import ADDITIVE, STRENGTHS
+
+        return list(STRENGTHS if self.added_noise() else ADDITIVE)
+
+    @abstractmethod
+    def added_noise(self) -> float:
+        """The noise level in force."""
+
+
+@dataclass
+class MapsConfig(MapDatasetConfig):
+    """The user's own maps."""
+
+    x: str | None = path_field()  # a .npy or FITS stack, or a folder or glob of such files
+    theta: str | None = path_field()  # parameters, one row per map
+    groups: str | None = path_field()  # the simulation that each map came from
+    mask: str | None = path_field()  # 1 where observed, 0 elsewhere
+    parameters: list[str] | None = None  # columns of theta to use; default: all
+    pixel: float = 2.0  # side in arcmin; sets the spectrum's units and the baryon distortion
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive("dataset", pixel=self.pixel)
+
+    def added_noise(self) -> float:
+        return self.noise or 0.0
+
+    def collection(self) -> MapCollection:
+        from scatflow.datasets.maps.stored import own_maps
+
+        return own_maps(self)
+
+
+@dataclass
+class HscChallengeConfig(MapDatasetConfig):
+    """The files of the FAIR Universe Weak Lensing Uncertainty Challenge, as downloaded."""
+
+    folder: str | None = path_field()  # the unzipped download; default: the folder of x
+    test: bool = False  # take the folder's noisy test maps instead of its training maps
+    x: str | None = path_field()  # packed maps; default: found in the folder
+    theta: str | None = path_field()  # labels; default: the folder's, for those maps
+    mask: str | None = path_field()  # default: the folder's
+
+    def added_noise(self) -> float:
+        from scatflow.datasets.maps.challenge import challenge_noise
+
+        return challenge_noise(self)
+
+    def collection(self) -> MapCollection:
+        from scatflow.datasets.maps.challenge import challenge_maps
+
+        return challenge_maps(self)
+
+
+@dataclass
+class LensingConfig(MapDatasetConfig):
+    """Lognormal convergence maps from the embedded simulator."""
+
+    cosmologies: int = 400  # draws of (Omega_m, S_8); each is one group
+    maps: int = 25  # per cosmology, each with its own T_AGN, f_0 and delta_z
+    shape: list[int] | None = None  # rows and columns; default: the mask's, else 128 × 128
+    mask: str | None = path_field()  # 1 where observed, 0 elsewhere
+    pixel: float = 4.0  # side in arcmin
+    redshift: float = 1.0  # mean of the sources
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive("dataset", cosmologies=self.cosmologies, maps=self.maps)
+        require(
+            self.shape is None or (len(self.shape) == 2 and min(self.shape) >= 8),
+            f"dataset.shape must be two sizes of at least 8, not {self.shape}",
+        )
+        require(
+            0.5 <= self.pixel <= 30,
+            f"dataset.pixel must lie between 0.5 and 30 arcmin, not {self.pixel}",
+        )
+        require(
+            0.4 <= self.redshift <= 2.5,
+            f"dataset.redshift must lie between 0.4 and 2.5, not {self.redshift}",
+        )
+
+    def added_noise(self) -> float:
+        return shape_noise(self.pixel) if self.noise is None else self.noise
+
+    def collection(self) -> MapCollection:
+        from scatflow.datasets.maps.simulated import simulated_maps
+
+        return simulated_maps(self)
