@@ -14,7 +14,9 @@ from scatflow.scattering.plan import Filters
 VERSION = 3  # raise it whenever a filter's values or layout change
 
 
-def cached_bank(settings: list[Any], count: int, build: Callable[[], list[Filters]]) -> list[Filters]:
+def cached_bank(
+    settings: list[Any], count: int, build: Callable[[], list[Filters]]
+) -> list[Filters]:
     """Load a bank of `count` sets of filters, or build and store it if missing or damaged."""
     path = cache_dir() / "filters" / f"{digest([VERSION, *settings])}.npz"
     # The archive's checksums turn damage into one of these errors.

@@ -135,7 +135,10 @@ class Scattering3D:
         return Cascade(self.branches, self.exponents, self.device)
 
     def _build_bank(self) -> list[Filters]:
-        return [spline_filters(self.shape, filter_box(self.shape, k), k, self.orientations, self.width) for k in self._cutoffs]
+        return [
+            spline_filters(self.shape, filter_box(self.shape, k), k, self.orientations, self.width)
+            for k in self._cutoffs
+        ]
 
     def _bytes_needed(self) -> float:
         boxes = (filter_box(self.shape, k) for k in self._cutoffs)

@@ -8,11 +8,13 @@ A spectrum has shape (x, y, 2, row): real parts, then imaginary parts, with freq
 k mod size. Each row runs on periodically for at least 8 places, so a vector can start anywhere.
 """
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from numba import njit
 from numpy.typing import NDArray
 
+from scatflow.core.hashing import digest, file_digest
 from scatflow.scattering.cpu.fourier import transform_line
 from scatflow.scattering.cpu.lanes import (
     WIDTH,
@@ -56,7 +58,14 @@ class Layout(NamedTuple):
     volume_offset: int
 
 
-@njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+def _compiled(function: Any) -> Any:
+    """Numba watches only this file for changes, so name the cache after the helpers' files too."""
+    helpers = [file_digest(Path(__file__).with_name(name)) for name in ("fourier.py", "lanes.py")]
+    function.__qualname__ += "_" + digest(helpers)[:8]
+    return njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+
+
+@_compiled
 def propagate(
     spectra: NDArray,
     values: NDArray,
@@ -99,7 +108,9 @@ def propagate(
         for x in range(layout.planes):
             for box_x in range(x, values.shape[1], nx):
                 box_plane = which * values.shape[1] + box_x
-                source = field * spectra.shape[1] + (box_x - values.shape[1] // 2) % spectra.shape[1]
+                source = (
+                    field * spectra.shape[1] + (box_x - values.shape[1] // 2) % spectra.shape[1]
+                )
                 _add_filtered(
                     at(start_of(spectra), source * (spectra.strides[1] >> 2)),
                     (spectra.shape[2], spectra.shape[4]),
@@ -177,7 +188,11 @@ def _add_filtered(
             frequencies, factors = at(spectrum, 2 * gap * source_y), at(values, row * box_z)
             for index in range(spans[2 * row], spans[2 * row + 1]):
                 block = at(blocks, 3 * index)
-                cell, source, factor = at(plane, block[1] + y), at(frequencies, block[2]), at(factors, block[0])
+                cell, source, factor = (
+                    at(plane, block[1] + y),
+                    at(frequencies, block[2]),
+                    at(factors, block[0]),
+                )
                 cell[0] = cell[0] + read_split(source, 0, gap) * read(factor, 0)
                 # Rows are too short for the hardware to see the next ones coming.
                 prefetch(as_lanes(at(source, 4 * gap)))
