@@ -62,6 +62,10 @@ def table_labels(
     )
     names = chosen.names or _unnamed(theta)
     column = table.find(*GROUP_NAMES)
+    # An unnamed first column of rising whole numbers that repeat can only count simulations.
+    counter = None if table.named else chosen.identifiers.get("0")
+    if counter is not None and counter.dtype.kind != "U" and len(set(counter)) < len(counter):
+        column = "0"
     if groups_path is not None:
         groups = _read_groups(groups_path, len(theta))
     elif column is not None and len(table.columns[column]) == len(theta):
@@ -104,8 +108,8 @@ def _read_groups(path: str | Path, rows: int) -> NDArray:
     if str(path).lower() == NO_GROUPS:
         return np.arange(rows)
     table = read_table(path)
-    if table.array is not None and table.array.size == rows:
-        table = Table({"0": table.array.ravel()}, table.name)
+    if not table.named and sum(column.size for column in table.columns.values()) == rows:
+        table = Table({"0": np.stack(list(table.columns.values()), axis=-1).ravel()}, table.name)
     keys = [key for key in table.columns if not key.startswith("Unnamed: ")]
     column = table.find(*GROUP_NAMES) or (keys[0] if len(keys) == 1 else None)
     if column is None:

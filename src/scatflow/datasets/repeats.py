@@ -22,7 +22,10 @@ def repeated_columns(theta: NDArray, names: Sequence[str]) -> list[int]:
     sets = []
     for i in varying:
         together = [j for j in varying if j == i or _repeat_together(codes[i], codes[j])]
-        if len(together) > 1 or _repeats_beyond_rounding(theta[:, i], codes[i]):
+        # Two columns of two values each may be one switch and its opposite.
+        if len(together) > (1 if codes[i].max() > 1 else 2) or _repeats_beyond_rounding(
+            theta[:, i], codes[i]
+        ):
             sets.append(together)
     if grid := _leading_grid(theta, varying):
         sets.append(grid)
@@ -54,7 +57,7 @@ def _repeat_together(a: NDArray, b: NDArray) -> bool:
     """Whether rows that tie in either column mostly tie in both, far more often than by chance."""
     in_a, in_b, in_both = _tied_pairs(a), _tied_pairs(b), _tied_pairs(a * len(a) + b)
     by_chance = in_a * in_b / (len(a) * (len(a) - 1) / 2)
-    return in_both >= max(in_a, in_b) / 2 and in_both > 2.5 * by_chance
+    return in_both >= max(in_a, in_b) / 2 and in_both > 1.7 * by_chance
 
 
 def _repeats_beyond_rounding(column: NDArray, codes: NDArray) -> bool:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from scatflow.core.errors import first_few, require
 from scatflow.core.resources import require_memory
-from scatflow.formats.tables import Table, as_table, is_number, plain_name
+from scatflow.formats.tables import Table, as_table, plain_name
 
 GROUP_NAMES = (
     *("group", "groups", "group_id", "sim", "simulation", "sim_id", "simid", "simulation_id"),
@@ -19,6 +19,7 @@ IDENTIFIER = re.compile(
     r"|unnamed.*|id|idx|index|level_0|row|no\.?|nr|number|name|label|file|file_?name|path|seed"
     r"|run|mock|reali[sz]ation|.+_(id|idx|number)|(sim|mock|row|run|file|hod)_?(id|index|no|num)"
 )
+LIKE_A_NUMBER = re.compile(r"\W*\d[\d\W]*([eEdD]\W?\d+)?(\s.*)?|\W*[\d.]+\.\d+\s*[A-Za-z/]+")
 MANY = 10  # whole numbers in a row that chance would not put in order
 
 
@@ -87,12 +88,12 @@ def _identifiers(table: Table) -> dict[str, NDArray]:
         if table.is_text(key):
             # A column of numbers with a slip in it is an error, not a column of names.
             texts = [text for text in column.astype(str).tolist() if text != "nan"]
-            has_digits = sum(is_number(t) or not re.search(r"[^\W\d]", t) for t in texts)
+            has_digits = sum(bool(LIKE_A_NUMBER.fullmatch(text)) for text in texts)
             if called_so or 2 * has_digits < len(texts):
                 found[key] = column.astype(str)
         elif column.dtype.kind in "iuf" and len(table.columns) > 1:
             counted = _is_whole(column) and (called_so or _counts_rows(table, column, position))
-            if counted:
+            if counted or (called_so and np.isnan(column).all()):
                 found[key] = np.asarray(column)
     return found
 

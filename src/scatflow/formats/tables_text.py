@@ -21,6 +21,8 @@ MISSING = ("", "na", "n/a", "#n/a", "null", "--")
 DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 BRACKETED = re.compile(r"[\[(].*[\])]")
+SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)")
+SUMMARY_ROW = re.compile(r"\W*(total|sum|mean|average|std)[\s,;|\"]", re.IGNORECASE)
 
 Line = tuple[int, str]  # numbered from 1
 
@@ -33,8 +35,12 @@ def read_text_table(path: Path) -> Table:
     start, width = _first_row(content, separator, path)
     rows = content[start:]
     above = [line for line in lines[: rows[0][0]] if line[0] < rows[0][0]]
-    names = _header(above, separator, width, path)
-    if _numbers_the_columns(rows, separator):
+    require(
+        not SUMMARY_ROW.match(rows[-1][1]),
+        f"line {rows[-1][0]} of {path} sums up the others; remove it",
+    )
+    names = _header(above, _split(rows[0][1], separator)[0], separator, width, path)
+    if names is None and _numbers_the_columns(rows, separator):
         names, rows = (
             (["", *map(str, range(width - 1))] if rows[0][1][0] != "0" else None),
             rows[1:],
@@ -44,7 +50,7 @@ def read_text_table(path: Path) -> Table:
     columns: dict[str, NDArray] = {}
     for index, column in enumerate(values):
         name = names[index] if names else ""
-        if not name and column.dtype.kind == "f" and np.isnan(column).all():
+        if not name and index == width - 1 and all(t.rstrip().endswith(separator) for _, t in rows):
             continue  # left by a separator at the end of each line
         name = (name or f"Unnamed: {index}") if names else str(len(columns))
         require(name not in columns, f"{path} has two columns called {name}")
@@ -67,7 +73,7 @@ def _lines(path: Path) -> list[Line]:
 
 
 def _is_comment(text: str) -> bool:
-    return text.lstrip(' \t"').startswith("#") and not text.startswith("#N/A")
+    return text.lstrip(' \t"').startswith("#") and not SPREADSHEET_ERROR.match(text)
 
 
 def _split(text: str, separator: str) -> list[str]:
@@ -88,24 +94,20 @@ def _is_value(field: str) -> bool:
 
 
 def _separator(sample: list[str]) -> str:
-    """The separator under which the most fields are numbers; the earlier wins a tie."""
-
-    def numbers(separator: str) -> int:
-        rows = [_split(text, separator) for text in sample[-10:]]
-        if 2 * sum(len(row) > 1 for row in rows) < len(rows):
-            return -1
-        return sum(_is_numeric(field) for row in rows for field in row)
-
-    counts = {separator: numbers(separator) for separator in (";", "\t", "|", SPACES, ",")}
-    # A comma inside the fields of another separator is a decimal comma, not more fields.
-    for separator in (";", "\t", "|", SPACES):
-        if counts[separator] > 0 and (separator == ";" or counts[separator] >= counts[","]):
-            if separator == "\t" and counts[SPACES] > counts["\t"]:
-                continue
-            if separator == "\t" and len({text.count("\t") for text in sample[-10:]}) > 1:
-                continue
+    """The first separator that splits the last lines and leaves commas only as decimal marks."""
+    unquoted = [re.sub(r'"[^"]*"', "quoted", text).partition(" #")[0] for text in sample[-2:]]
+    for separator in (";", "|"):
+        if all(separator in text for text in unquoted):
             return separator
-    return "," if counts[","] >= 0 else SPACES
+    last = unquoted[-1]
+    spaced = last.split()
+    if "," in last and not (len(spaced) > 1 and all(_is_numeric(f) for f in spaced if "," in f)):
+        return ","
+    # Tabs that only align columns leave several numbers in one field, or come in runs.
+    fields = last.split("\t")
+    aligned = any(len(parts := f.split()) > 1 and all(map(_is_numeric, parts)) for f in fields)
+    padded = last != last.lstrip() or "\t\t" in last
+    return "\t" if len(fields) > 1 and not aligned and not padded else SPACES
 
 
 def _first_row(content: list[Line], separator: str, path: Path) -> tuple[int, int]:
@@ -129,17 +131,20 @@ def _first_row(content: list[Line], separator: str, path: Path) -> tuple[int, in
     raise ScatflowError(f"{path} holds no row of numbers")
 
 
-def _header(above: list[Line], separator: str, width: int, path: Path) -> list[str] | None:
+def _header(
+    above: list[Line], first_value: str, separator: str, width: int, path: Path
+) -> list[str] | None:
     """The nearest line above the data that has a name for each column, commented or not."""
+    indexed = first_value.isdecimal() or not _is_value(first_value)
     plain = [line for line in above if not _is_comment(line[1])]
     for _, text in [*reversed(plain), *reversed([line for line in above if line not in plain])]:
         commented = _is_comment(text)
         bare = re.sub(r'^\s*("?)#+ *', r"\1", text)
-        for between in dict.fromkeys([separator, ",", SPACES] if commented else [separator]):
+        for between in [",", separator, SPACES] if commented else [separator]:
             names = _split(bare, between)
             if between == SPACES and len(names) != width:
                 names = _split(re.sub(r"\s+(?=[\[(])", "", bare), between)
-            if len(names) == width - 1 and (not commented or not names[-1:] or separator != SPACES):
+            if len(names) == width - 1 and indexed and not commented:
                 names = ["", *names]  # R and pandas leave out the name of the index
             given = [name for name in names if name]
             if len(names) == width and _are_names(given, width, commented):
@@ -155,8 +160,8 @@ def _are_names(fields: list[str], width: int, commented: bool) -> bool:
     """Tell names from a title, a rule of dashes, a line of units or a row commented out."""
     return (
         2 * len(fields) >= width
-        and not all(BRACKETED.fullmatch(f) or not f.strip("-=") or f == "deg" for f in fields)
-        and not (commented and any(_is_numeric(f) or f == "=" or f.endswith(":") for f in fields))
+        and not any(BRACKETED.fullmatch(f) or not f.strip("-=") or f == "deg" for f in fields)
+        and not (commented and any(_is_numeric(f) or f.endswith(":") for f in fields))
     )
 
 
@@ -184,7 +189,6 @@ def _parse(rows: list[Line], separator: str, width: int, path: Path) -> list[NDA
         header=None,
         skipinitialspace=True,
         na_values=["--"],
-        float_precision="round_trip",
         low_memory=False,
     )
     columns = [series.to_numpy() for _, series in frame.items()]

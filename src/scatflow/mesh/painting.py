@@ -63,11 +63,16 @@ def paint(
 
 def compensate(values: NDArray) -> NDArray:
     """Undo the smoothing of TSC, with Jing's (2005) correction for aliased shot noise."""
+    return apply_window(values, -1)
+
+
+def apply_window(values: NDArray, power: int) -> NDArray:
+    """Multiply each Fourier mode by a power of the TSC window."""
     axes, threads = (0, 1, 2), available_cores()
     modes = ducc0.fft.r2c(values, axes=axes, nthreads=threads)
-    x, y, z = (_window(n)[:kept] for n, kept in zip(values.shape, modes.shape, strict=True))
-    modes *= 1 / x[:, None, None]
-    modes *= 1 / (y[:, None] * z)
+    x, y, z = (window(n)[:kept] ** power for n, kept in zip(values.shape, modes.shape, strict=True))
+    modes *= x[:, None, None]
+    modes *= y[:, None] * z
     return ducc0.fft.c2r(
         modes,
         axes=axes,
@@ -79,7 +84,8 @@ def compensate(values: NDArray) -> NDArray:
     )
 
 
-def _window(cells: int) -> NDArray:
+def window(cells: int) -> NDArray:
+    """The TSC window along one axis, in the order of FFT frequencies."""
     s = np.sin(np.pi * np.fft.fftfreq(cells)) ** 2
     return np.sqrt(1 - s + 2 * s**2 / 15)
 

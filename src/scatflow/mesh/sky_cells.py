@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from scatflow.mesh.sky import directions
 
-LEVEL = 7  # cells of 2.5 deg²
+LEVEL = 8  # cells of 0.6 deg²
 
 
 def cell_bounds(cells: NDArray, level: int = LEVEL) -> tuple[NDArray, NDArray, NDArray, NDArray]:

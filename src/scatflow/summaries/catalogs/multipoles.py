@@ -14,6 +14,7 @@ from scatflow.core.errors import require
 from scatflow.core.resources import available_cores
 from scatflow.core.table import Column
 from scatflow.mesh.geometry import Grid
+from scatflow.mesh.painting import apply_window, window
 
 ORDERS = (0, 2, 4)
 BIN_WIDTH = 0.01  # h/Mpc
@@ -79,7 +80,7 @@ class Multipoles:
 
     def _radially_weighted(self, values: NDArray) -> dict[int, NDArray]:
         """Transform the field times L(k̂·r̂), which the addition theorem splits into harmonics."""
-        grid, towards = self.grid, self._binned[3]
+        grid, (kept, _, _, towards) = self.grid, self._binned
         x, y, z = np.ix_(
             *(
                 (start + cell * np.arange(cells)).astype(np.float32)
@@ -87,12 +88,16 @@ class Multipoles:
             )
         )
         inverse = 1 / np.maximum(np.sqrt(x * x + y * y + z * z), 1e-10)
-        in_space = _harmonics(values.astype(np.float32), x * inverse, y * inverse, z * inverse)
+        # The harmonics weight the mesh as painted, and the products are compensated.
+        painted = apply_window(values.astype(np.float32), 1)
+        in_space = _harmonics(painted, x * inverse, y * inverse, z * inverse)
         in_modes = _harmonics(np.ones(towards.shape[1], np.float32), *towards)
         sums = {order: np.zeros(towards.shape[1], np.complex64) for order in ORDERS[1:]}
         for (order, product), (_, harmonic) in zip(in_space, in_modes, strict=True):
             sums[order] += harmonic * self._transform(product)
-        return sums
+        index = np.unravel_index(kept, (*grid.shape[:2], grid.shape[2] // 2 + 1))
+        smoothing = math.prod(window(n)[i] for n, i in zip(grid.shape, index, strict=True))
+        return {order: total / smoothing for order, total in sums.items()}
 
     def _transform(self, values: NDArray) -> NDArray:
         single = values.astype(np.float32, copy=False)

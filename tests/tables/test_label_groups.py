@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scatflow.core.errors import ScatflowError
+from scatflow.datasets.labels import read_labels, table_labels
+from scatflow.formats.tables import as_table
+
+RNG = np.random.default_rng(0)
+SIMULATION = np.repeat(np.arange(40), 10)
+
+
+def groups_of(theta, **options):
+    return table_labels(as_table(theta, "theta"), **options).groups
+
+
+def assert_same_partition(a, b):
+    np.testing.assert_array_equal(a[:, None] == a, b[:, None] == b)
+
+
+@given(st.integers(1, 5), st.integers(0, 4), st.booleans(), st.integers(0, 10**6))
+def test_rows_of_one_cosmology_share_a_group(cosmological, others, shared_draws, seed):
+    rng = np.random.default_rng(seed)
+    draws = (
+        np.tile(rng.random((10, others)), (40, 1)) if shared_draws else rng.random((400, others))
+    )
+    order = rng.permutation(400)
+    theta = np.hstack([rng.random((40, cosmological))[SIMULATION], draws])[order]
+    assert_same_partition(groups_of(theta), SIMULATION[order])
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        [RNG.random(400).round(2), RNG.random(400)],
+        [RNG.random(400).round(1), RNG.random(400).round(2), RNG.random(400)],
+        [np.sort(RNG.random(400).round(2)), RNG.random(400)],
+        [RNG.choice([0, 0.06, 0.15], 400), RNG.choice([-1, -0.9], 400), RNG.random(400)],
+        [RNG.normal(size=400).round(1)],
+        [np.full(400, 0.3), np.full(400, 0.8)],
+    ],
+    ids=["rounded", "two rounded", "sorted", "discrete", "only rounded", "fiducial"],
+)
+def test_repeats_by_chance_make_no_groups(columns):
+    assert len(set(groups_of(np.column_stack(columns)))) == 400
+
+
+def test_a_grid_of_cosmologies():
+    omega_m, sigma_8 = np.divmod(SIMULATION, 8)
+    theta = np.column_stack([0.1 + omega_m / 10, 0.6 + sigma_8 / 20, RNG.random(400)])
+    assert_same_partition(groups_of(theta), SIMULATION)
+
+
+def test_names_tell_the_cosmology_from_repeated_nuisances():
+    nuisance, cosmology = np.tile(RNG.random((10, 2)), (40, 1)), RNG.random((40, 2))[SIMULATION]
+    table = dict(zip(("a", "b", "Omega_m", "S8"), np.hstack([nuisance, cosmology]).T, strict=True))
+    assert_same_partition(groups_of(table), SIMULATION)
+    assert_same_partition(groups_of(table, parameters=["a"]), SIMULATION)
+    assert len(set(groups_of(table, groups_path="none"))) == 400
+
+
+def test_a_column_of_simulation_numbers_is_no_parameter():
+    theta = RNG.random((400, 2))
+    labels = table_labels(as_table(np.column_stack([SIMULATION, theta]), "theta"))
+    np.testing.assert_array_equal(labels.theta, theta)
+    assert_same_partition(labels.groups, SIMULATION)
+
+
+@pytest.mark.parametrize(
+    "text", ["5\n5\n2\n", "sim\n5\n5\n2\n", "box\na\na\nb\n", "a\na\nb", "5 5 2"]
+)
+def test_files_of_groups(tmp_path, text):
+    (tmp_path / "groups.txt").write_text(text)
+    groups = read_labels(None, tmp_path / "groups.txt", rows=3).groups
+    assert_same_partition(groups, np.array([0, 0, 1]))
+    with pytest.raises(ScatflowError, match="groups"):
+        read_labels(None, tmp_path / "groups.txt", rows=7)
+
+
+def test_real_parameter_files(data):
+    hod = read_labels(data / "hod-table/test_params.npy")
+    assert np.bincount(hod.groups).tolist() == [999] * 7
+    assert "repeat 7 values" in hod.notes[0]
+
+    hypercube = read_labels(data / "quijote-pk/latin_hypercube_params.txt")
+    assert hypercube.names == ("Omega_m", "Omega_b", "h", "n_s", "sigma_8")
+    assert len(set(hypercube.groups)) == len(set(groups_of(hypercube.theta.round(3)))) == 2000
+    assert read_labels(data / "quijote-halos/cosmology_small.csv").names == hypercube.names
+
+    lensing = np.load(data / "hsc-challenge/label.npy").reshape(-1, 5)
+    np.testing.assert_array_equal(groups_of(lensing), np.repeat(np.arange(101), 256))

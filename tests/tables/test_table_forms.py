@@ -1,0 +1,185 @@
+import gzip
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from astropy.io import fits
+from astropy.table import Table
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scatflow.core.errors import ScatflowError
+from scatflow.datasets.table.config import TableConfig
+from scatflow.datasets.table.load import read_rows
+
+NAMES = ("Om", "w0", "σ8")
+VALUES = np.array([[0.31, -1.0, 0.8], [0.25, -0.9, 0.75], [0.4, -1.125, 1e-05]])
+CLEAN = "Om,w0,σ8\n0.31,-1,0.8\n0.25,-0.9,0.75\n0.4,-1.125,1e-05\n"
+HEADER, *ROWS = CLEAN.splitlines()
+BODY = "\n".join(ROWS)
+
+
+def beside(header, labels):
+    return "\n".join([header, *(f"{a},{row}" for a, row in zip(labels, ROWS, strict=True))])
+
+
+NAMED = {
+    "clean": CLEAN,
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "aligned": "  " + CLEAN.replace(",", " \t  "),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "commented header": "# made in 2024\n#" + CLEAN.replace(",", " "),
+    "commented header with commas": "# Om, w0, σ8\n" + BODY.replace(",", " "),
+    "comments throughout": f"{HEADER}\n# one two three\n{BODY} # last\n# end",
+    "empty rows": CLEAN.replace("\n", "\n\n,,\n"),
+    "title": "My runs, 2024\n\n" + CLEAN,
+    "title in a spreadsheet": "My runs,,\n" + CLEAN,
+    "title of three words": "My three runs\n" + CLEAN.replace(",", " "),
+    "units": f"{HEADER}\n-,-,Mpc\n{BODY}",
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "quotes": "\n".join('"' + line.replace(",", '","') + '"' for line in CLEAN.splitlines()),
+    "unnamed index": beside("," + HEADER, [7, 2, 5]),
+    "index without a field": beside(HEADER, [1, 2, 3]).replace(",", " "),
+    "id": beside("ID," + HEADER, [70, 20, 50]),
+    "names": beside("model," + HEADER, ["a", '"b, c"', "d 1"]),
+}
+UNNAMED = {
+    "bare": BODY,
+    "title": "Runs\n" + BODY.replace(",", " "),
+    "title one word short": "My runs\n" + BODY.replace(",", " "),
+    "numbered columns": "0,1,2\n" + BODY,
+    "numbered rows and columns": beside(",0,1,2", [0, 1, 2]),
+    "row numbers": beside("", [1, 2, 3]),
+    "names": beside("", "abc"),
+}
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [pytest.param(text, NAMES, id=form) for form, text in NAMED.items()]
+    + [pytest.param(text, None, id=f"no header, {form}") for form, text in UNNAMED.items()],
+)
+def test_text_as_people_save_it(tmp_path, text, names):
+    path = tmp_path / "mes données.CSV"
+    path.write_bytes(text.encode())
+    values, found = read_rows(path)
+    np.testing.assert_array_equal(values, VALUES)
+    assert found == names
+
+
+@given(st.integers(2, 6), st.integers(2, 6), st.sampled_from(",;\t "), st.integers(0, 10**6))
+def test_saved_numbers_come_back(tmp_path_factory, rows, columns, separator, seed):
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=(rows, columns)) * 10.0 ** rng.integers(-8, 8, columns)
+    path = tmp_path_factory.mktemp("text") / "x.txt"
+    np.savetxt(path, values, delimiter=separator)
+    np.testing.assert_allclose(read_rows(path)[0], values, rtol=1e-14)
+
+
+def test_binary_and_compressed_forms(tmp_path):
+    frame = pd.DataFrame(VALUES, columns=["a", "b", "c"]).assign(name=["p", "q", "r"])
+    np.save(tmp_path / "big-endian.npy", VALUES.astype(">f8"))
+    np.savez(tmp_path / "one.npz", anything=VALUES)
+    np.savez(tmp_path / "several.npz", x=VALUES, k=np.arange(5.0))
+    fits.writeto(tmp_path / "image.fits", VALUES)
+    Table.from_pandas(frame).write(tmp_path / "table.fits.gz")
+    (tmp_path / "text.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
+    with h5py.File(tmp_path / "columns.h5", "w") as file:
+        file.update(frame.to_dict("list"))
+    for path in tmp_path.iterdir():
+        np.testing.assert_array_equal(read_rows(path)[0], VALUES, err_msg=path.name)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "empty"),
+        (HEADER, "empty"),
+        (CLEAN + "0.3,-1\n0.3,-1,1\n", "line 5 .* 2 fields"),
+        ("0.3,-1\n" + BODY, "line 1 .* 2 fields"),
+        (CLEAN.replace("0.31", "0.3l"), "'0.3l' in row 1"),
+        (CLEAN.replace("0.31", "#DIV/0!"), "#DIV/0!"),
+        (BODY.replace("0.31", "about"), "'about' in row 1"),
+        ("a,b\n1 km,0.1\n2 km,0.2\n", "'1 km'"),
+        ("a;b\n1,234;5\n2,345;6\n", "decimals or thousands"),
+        (CLEAN.replace("w0", "Om"), "two columns called Om"),
+        ("Om,w0\n" + BODY, "2 names for 3 columns"),
+        (beside("run," + HEADER, ["a", "b", "Total"]), "line 4"),
+    ],
+)
+def test_doubtful_text_is_refused_with_the_cause(tmp_path, text, message):
+    (tmp_path / "x.csv").write_text(text, encoding="utf-8")
+    with pytest.raises(ScatflowError, match=message):
+        read_rows(tmp_path / "x.csv")
+
+
+@pytest.mark.parametrize("suffix", ["npy", "npz", "h5", "fits", "csv", "csv.gz"])
+@pytest.mark.parametrize("content", [b"", b"\xff\xfe\x00 damaged"])
+def test_damaged_files_are_named(tmp_path, suffix, content):
+    (tmp_path / f"bad.{suffix}").write_bytes(content)
+    with pytest.raises(ScatflowError, match=r"bad\."):
+        read_rows(tmp_path / f"bad.{suffix}")
+
+
+def test_pickles_are_never_loaded(tmp_path):
+    np.savez(tmp_path / "x.npz", x=np.array([{}], dtype=object))
+    with pytest.raises(ScatflowError, match="pickled"):
+        read_rows(tmp_path / "x.npz")
+
+
+def test_one_row_may_be_a_vector(tmp_path):
+    np.save(tmp_path / "x.npy", VALUES[0])
+    np.savetxt(tmp_path / "x.txt", VALUES[0])
+    (tmp_path / "x.csv").write_text(f"{HEADER}\n{ROWS[0]}", encoding="utf-8")
+    for path in tmp_path.iterdir():
+        np.testing.assert_array_equal(read_rows(path)[0], VALUES[:1])
+    assert read_rows(tmp_path / "x.npy", width=1)[0].shape == (3, 1)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_one_file_may_hold_summaries_parameters_and_groups(folder):
+    (folder / "all.csv").write_text(beside("sim," + HEADER, [4, 4, 9]), encoding="utf-8")
+    table = TableConfig("all.csv", "all.csv", parameters=["om"]).table()
+    assert ([c.name for c in table.columns], table.parameters) == (["w0", "σ8"], ("Om",))
+    assert table.groups.tolist() == [4, 4, 9]
+    chosen = TableConfig("all.csv", "all.csv", columns=["σ8"], parameters=["w0", "1"]).table()
+    np.testing.assert_array_equal(np.hstack([chosen.x, chosen.theta]), VALUES[:, ::-1])
+    with pytest.raises(ScatflowError, match=r"dataset\.parameters"):
+        TableConfig("all.csv", "all.csv").table()
+
+    np.savez("all.npz", theta=VALUES[:, :1], x=VALUES[:, 1:], groups=[1, 1, 2])
+    table = TableConfig("all.npz", "all.npz").table()
+    np.testing.assert_array_equal(np.hstack([table.theta, table.x]), VALUES)
+    assert table.groups.tolist() == [1, 1, 2]
+
+
+def test_arrays_with_three_axes(folder):
+    x = np.random.default_rng(0).random((4, 3, 5))
+    x[1, 1, 1] = np.nan
+    np.save("x.npy", x)
+    np.save("per_row.npy", x[:, 0, :2])
+    np.save("nested.npy", x[..., 3:])
+    np.testing.assert_array_equal(TableConfig("x.npy", "per_row.npy").table().x, x.reshape(4, 15))
+    nested = TableConfig("x.npy", "nested.npy").table()
+    np.testing.assert_array_equal(nested.x, x.reshape(12, 5))
+    assert nested.groups.tolist() == np.repeat(range(4), 3).tolist()
+
+
+def test_rows_that_do_not_correspond_are_refused(folder):
+    for name, order in (("x", [1, 2, 3]), ("theta", [3, 1, 2])):
+        (folder / f"{name}.csv").write_text(beside("id," + HEADER, order), encoding="utf-8")
+    np.save("short.npy", VALUES[:2])
+    assert "column id" in TableConfig("x.csv").table().provenance["notes"][0]
+    with pytest.raises(ScatflowError, match="different orders"):
+        TableConfig("x.csv", "theta.csv").table()
+    with pytest.raises(ScatflowError, match=r"3 rows but short\.npy has 2"):
+        TableConfig("x.csv", "short.npy").table()
