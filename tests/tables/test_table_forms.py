@@ -99,6 +99,7 @@ def test_binary_and_compressed_forms(tmp_path):
     [
         ("", "empty"),
         (HEADER, "empty"),
+        (CLEAN + "the end", "line 5"),
         (CLEAN + "0.3,-1\n0.3,-1,1\n", "line 5 .* 2 fields"),
         ("0.3,-1\n" + BODY, "line 1 .* 2 fields"),
         (CLEAN.replace("0.31", "0.3l"), "'0.3l' in row 1"),
@@ -160,6 +161,8 @@ def test_one_file_may_hold_summaries_parameters_and_groups(folder):
     table = TableConfig("all.npz", "all.npz").table()
     np.testing.assert_array_equal(np.hstack([table.theta, table.x]), VALUES)
     assert table.groups.tolist() == [1, 1, 2]
+    by_number = TableConfig("all.npz", "all.npz", columns=["1"], parameters=["0"]).table()
+    np.testing.assert_array_equal(np.hstack([by_number.theta, by_number.x]), VALUES[:, ::2])
 
 
 def test_arrays_with_three_axes(folder):

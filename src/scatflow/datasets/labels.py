@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from scatflow.core.errors import ScatflowError, first_few, require
 from scatflow.datasets.repeats import repeated_columns, row_codes
-from scatflow.formats.table_numbers import GROUP_NAMES, measurements
+from scatflow.formats.table_numbers import GROUP_NAMES, main_array, measurements
 from scatflow.formats.tables import Table, read_table
 
 THETA_ENTRIES = ("theta", "params", "parameters", "labels")
@@ -54,7 +54,8 @@ def table_labels(
     counted: str = "rows",
 ) -> Labels:
     """The same as `read_labels`, from a table in memory."""
-    chosen = measurements(table, parameters, THETA_ENTRIES)
+    block = main_array(table, THETA_ENTRIES, parameters)
+    chosen = measurements(block, parameters)
     theta, notes = chosen.values, chosen.notes
     require(
         rows in (None, len(theta)),
@@ -71,11 +72,11 @@ def table_labels(
     elif column is not None and len(table.columns[column]) == len(theta):
         groups = _group_codes(table, column)
         notes += (f"Rows are grouped by column {column} of {table.name}.",)
-    elif table.array is not None and table.array.ndim == 3:
-        groups = np.repeat(np.arange(len(table.array)), table.array.shape[1])
+    elif block.array is not None and block.array.ndim == 3:
+        groups = np.repeat(np.arange(len(block.array)), block.array.shape[1])
         notes += (f"Rows are grouped by the first axis of {table.name}.",)
     else:
-        groups, inferred = _inferred_groups(table, theta, names, bool(parameters))
+        groups, inferred = _inferred_groups(block, theta, names, bool(parameters))
         notes += inferred
     return Labels(theta, names, groups, notes, chosen.identifiers)
 

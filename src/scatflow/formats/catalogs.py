@@ -108,7 +108,7 @@ def _from_table(
     require(any(values.size for values in table.columns.values()), f"{table.name} is empty")
     require(
         table.array is None or table.array.ndim == 2,
-        f"{table.name} has shape {np.shape(table.array)}, but one catalogue is (objects, columns)",
+        f"{table.name} is not a catalogue of shape (objects, columns), nor a stack of them in .npy",
     )
     if selection := table.find("selection"):
         keep = table.numbers(selection) != 0

@@ -31,21 +31,24 @@ class Numbers:
     notes: tuple[str, ...]
 
 
+def main_array(table: Table, entries: Sequence[str], chosen: Sequence[str] | None) -> Table:
+    """Of a file of whole arrays, the first of `entries` or the only one, unless any is chosen."""
+    if not table.named or any(table.find(str(name)) for name in chosen or ()):
+        return table
+    entry = table.find(*entries) or (len(table.columns) == 1 and next(iter(table.columns)))
+    if entry and table.columns[entry].ndim > 1:
+        return as_table(table.columns[entry], table.name)
+    return table
+
+
 def measurements(
-    table: Table,
-    chosen: Sequence[str] | None = None,
-    entries: Sequence[str] = (),
-    skip: Collection[str] = (),
+    table: Table, chosen: Sequence[str] | None = None, skip: Collection[str] = ()
 ) -> Numbers:
     """Take the `chosen` columns, or else every one that is neither an identifier nor in `skip`.
 
-    A file of several arrays gives the first of `entries` that it has. Leading axes of a plain
-    array are merged into rows, and a column of vectors gives one column per component.
+    Leading axes of a plain array are merged into rows, and a column of vectors gives one column
+    per component.
     """
-    if not chosen and table.named:
-        entry = table.find(*entries) or (len(table.columns) == 1 and next(iter(table.columns)))
-        if entry and table.columns[entry].ndim > 1:
-            table = as_table(table.columns[entry], table.name)
     if table.array is not None and table.array.ndim > 2:
         table = as_table(table.array.reshape(-1, table.array.shape[-1]), table.name)
     identifiers = _identifiers(table)
@@ -92,8 +95,8 @@ def _identifiers(table: Table) -> dict[str, NDArray]:
             if called_so or 2 * has_digits < len(texts):
                 found[key] = column.astype(str)
         elif column.dtype.kind in "iuf" and len(table.columns) > 1:
-            counted = _is_whole(column) and (called_so or _counts_rows(table, column, position))
-            if counted or (called_so and np.isnan(column).all()):
+            counted = _is_whole(column) and _counts_rows(table, column, position)
+            if counted or (called_so and _is_whole(column[~np.isnan(column)])):
                 found[key] = np.asarray(column)
     return found
 

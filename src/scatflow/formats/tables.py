@@ -192,7 +192,7 @@ def _from_entries(entries: dict[str, NDArray], name: str, attrs: Mapping[str, An
         (only,) = arrays.values()
         if only.dtype.names:
             return replace(as_table(only, name), attrs=numbers)
-    columns = {}
+    columns: dict[str, NDArray] = {}
     for key, values in arrays.items():
         columns |= {f: values[f] for f in values.dtype.names or ()} or {key: values}
     return Table(columns, name, attrs=numbers)

@@ -95,6 +95,7 @@ def _is_value(field: str) -> bool:
 
 def _separator(sample: list[str]) -> str:
     """The first separator that splits the last lines and leaves commas only as decimal marks."""
+    sample = [text for text in sample if re.search(r"\d", text)] or sample
     unquoted = [re.sub(r'"[^"]*"', "quoted", text).partition(" #")[0] for text in sample[-2:]]
     for separator in (";", "|"):
         if all(separator in text for text in unquoted):

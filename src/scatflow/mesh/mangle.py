@@ -34,7 +34,7 @@ def write_indexed(source: Path, target: Path) -> None:
     )
     weights = [float(found[1]) if (found := WEIGHT.search(rest)) else 1.0 for rest in pieces[1::3]]
     circles = {level: enclosing_circles(level) for level in range(2, LEVEL + 1)}
-    entries = []
+    entries: list[tuple[int, int]] = []
     for start in range(0, len(caps), BATCH):
         polygons, cells = _touched_cells(caps[start : start + BATCH], circles)
         entries += zip((start + polygons).tolist(), cells.tolist(), strict=True)

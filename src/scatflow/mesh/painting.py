@@ -34,7 +34,7 @@ def paint(
     )
     require(
         weights is None or weights.shape == (len(positions),),
-        f"{len(positions)} positions need as many weights, not shape {np.shape(weights)}",
+        f"{len(positions)} positions need one weight each",
     )
     mesh = np.zeros(shape)
     origin = np.array(corner, dtype=float)

@@ -62,10 +62,10 @@ def catalog_source(config: CatalogsConfig, summary: CatalogSummaryConfig, device
 
     contents = {path: file_digest(path) for path in dict(entries)}
     moving = config.box is not None and config.rsd and first.velocities is not None
-    own_omega_m = _omega_m(labels) if moving else None
+    own_omega_m = (_omega_m(labels) if moving else None) or [None] * len(entries)
     frame = "cartesian" if first.sky is None else frame_of(geometry)
     units = [
-        StoredCatalog(path, index, contents[path], names, frame, own_omega_m and own_omega_m[row])
+        StoredCatalog(path, index, contents[path], names, frame, own_omega_m[row])
         for row, (path, index) in enumerate(entries)
     ]
     provenance = {"files": config.files, "theta": config.theta, "notes": [*labels.notes, *notes]}
@@ -89,7 +89,7 @@ def _indices(path: Path) -> list[int | None]:
     return [None] if count is None else list(range(count))
 
 
-def _omega_m(labels: Labels) -> list[float] | None:
+def _omega_m(labels: Labels) -> list[float | None] | None:
     # In lower case, omega_m is as often Ωm h².
     found = [
         i for i, name in enumerate(labels.names) if name.lower() in OMEGA_M_NAMES and name[0] == "O"

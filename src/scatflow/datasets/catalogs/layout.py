@@ -8,6 +8,7 @@ import numpy as np
 from scatflow.core.catalog import Catalog
 from scatflow.core.errors import ScatflowError, require
 from scatflow.datasets.catalogs.config import SKY_SETTINGS, CatalogsConfig
+from scatflow.formats.catalog_columns import Frame
 from scatflow.formats.catalogs import read_catalog
 from scatflow.formats.tables import matching_files
 from scatflow.mesh.footprint import Footprint
@@ -31,9 +32,9 @@ def dataset_geometry(config: CatalogsConfig, first: Catalog) -> tuple[Geometry, 
         settings |= {"center": config.center, "size": config.size, "padded": False}
     randoms = None
     if config.randoms is not None:
-        frame = "cartesian" if config.volume else None
+        frame: Frame | None = "cartesian" if config.volume else None
         names = config.columns.stated()
-        randoms = read_catalog(config.randoms, names, frame, randoms=True, strict=False)  # type: ignore[arg-type]
+        randoms = read_catalog(config.randoms, names, frame, randoms=True, strict=False)
     on_sky = any(getattr(config, key) is not None for key in SKY_SETTINGS)
     if config.volume or (
         randoms is not None and randoms.sky is None and first.sky is None and not on_sky

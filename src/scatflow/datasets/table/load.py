@@ -11,7 +11,7 @@ from scatflow.core.errors import ScatflowError, require
 from scatflow.core.table import Column, SummaryTable
 from scatflow.datasets.labels import THETA_ENTRIES, Labels, read_labels
 from scatflow.datasets.table.config import TableConfig
-from scatflow.formats.table_numbers import GROUP_NAMES, Numbers, measurements
+from scatflow.formats.table_numbers import GROUP_NAMES, Numbers, main_array, measurements
 from scatflow.formats.tables import Table, as_table, existing_file, read_table
 
 X_ENTRIES = ("x", "summaries", "features", "data")
@@ -25,9 +25,11 @@ def load_table(config: TableConfig) -> SummaryTable:
     # A group column beside the summaries serves as well as one beside the parameters.
     groups = config.groups or (config.x if table.find(*GROUP_NAMES) else None)
     labels = None if config.theta is None else read_labels(config.theta, groups, config.parameters)
+    parameters = _parameter_columns(config, table)
+    table = main_array(table, X_ENTRIES, config.columns)
     if labels is None or table.array is None or len(table.array) == len(labels.groups):
         table = _one_row_per_entry(table)
-    x = measurements(table, config.columns, X_ENTRIES, skip=_parameter_columns(config, table))
+    x = measurements(table, config.columns, skip=parameters)
     rows = len(x.values)
     labels = labels or read_labels(None, groups, config.parameters, rows)
     require(
@@ -53,7 +55,7 @@ def read_rows(
 
     A single unnamed column is one row, unless rows are known to have a `width` of 1.
     """
-    x = measurements(_one_row_per_entry(read_table(path)), columns, X_ENTRIES)
+    x = measurements(_one_row_per_entry(main_array(read_table(path), X_ENTRIES, columns)), columns)
     if x.values.shape[1] == 1 and width != 1 and (x.names is None or width == len(x.values)):
         return x.values.T, None
     return x.values, x.names
@@ -71,11 +73,12 @@ def _parameter_columns(config: TableConfig, table: Table) -> list[str]:
     """Where one file holds both, its parameters must not be among the summaries."""
     if config.theta is None or not existing_file(config.theta).samefile(table.name):
         return []
+    if main_array(table, THETA_ENTRIES, config.parameters) is not table and len(table.columns) > 1:
+        return [key for key in map(table.find, THETA_ENTRIES) if key]
     parameters = [table.choose(str(name)) for name in config.parameters or ()]
     columns = [table.choose(str(name)) for name in config.columns or ()]
-    arrays = table.find(*X_ENTRIES) and table.find(*THETA_ENTRIES)
     require(
-        parameters or arrays,
+        parameters,
         f"{table.name} is both x and theta; name its parameters with dataset.parameters",
     )
     require(not set(parameters) & set(columns), "dataset.columns includes a parameter")

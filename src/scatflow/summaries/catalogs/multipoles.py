@@ -67,7 +67,7 @@ class Multipoles:
         if self.radial:
             weighted = self._radially_weighted(field.values)
         else:
-            mu = np.einsum("a,ak->k", np.float32(field.los), towards)
+            mu = np.einsum("a,ak->k", np.array(field.los, dtype=np.float32), towards)
             weighted = {order: plain * _legendre(order, 0, mu) for order in ORDERS[1:]}
         weighted[0] = plain
         # A survey's field is normalised already; a box's δ is not.
@@ -143,7 +143,8 @@ def _harmonics(
 def _legendre(order: int, m: int, z: NDArray) -> NDArray:
     """The m-th derivative of a Legendre polynomial, with Schmidt's normalisation."""
     norm = math.sqrt((2 if m else 1) * math.factorial(order - m) / math.factorial(order + m))
-    *lower, leading = (norm * Legendre.basis(order).convert(kind=Polynomial).deriv(m).coef).tolist()
+    derivative = Legendre.basis(order).convert(kind=Polynomial).deriv(m)
+    *lower, leading = (norm * np.asarray(derivative.coef, dtype=float)).tolist()
     result = np.full_like(z, leading)
     for coefficient in reversed(lower):
         result *= z
