@@ -38,6 +38,7 @@ class Gravity:
 
     def __init__(self, mesh: Lattice) -> None:
         self.mesh = mesh
+        self.slopes = np.empty((*mesh.shape, 3), np.float32)
         # Hockney and Eastwood's influence function, without its aliased terms: it undoes both
         # TSC windows where the mesh resolves a mode, and amplifies no noise where it does not.
         self.green = mesh.inverse_k_squared.copy()
@@ -50,8 +51,8 @@ class Gravity:
         counts = paint(positions, None, mesh.shape, mesh.cell).astype(np.float32, copy=False)
         modes = mesh.to_modes(counts)
         modes *= self.green
-        slopes = _gradient(mesh.to_values(modes))
-        force = _interpolate(slopes, positions / np.float32(mesh.cell))
+        _gradient(mesh.to_values(modes), self.slopes)
+        force = _interpolate(self.slopes, positions / np.float32(mesh.cell))
         return force * np.float32(counts.size / len(positions) / mesh.cell)
 
 
@@ -132,10 +133,9 @@ def _momenta(flow: Displacements, cosmology: Cosmology, a: float) -> NDArray:
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _gradient(values: NDArray) -> NDArray:
+def _gradient(values: NDArray, slopes: NDArray) -> None:
     """Fourth-order differences per cell, with a point's three components side by side."""
     n = len(values)
-    slopes = np.empty((n, n, n, 3), np.float32)
     near, far = np.float32(2 / 3), np.float32(1 / 12)
     row = np.empty(n + 4, np.float32)
     for i in range(n):
@@ -160,7 +160,6 @@ def _gradient(values: NDArray) -> NDArray:
                 out[k, 0] = near * (x3[k] - x2[k]) - far * (x4[k] - x1[k])
                 out[k, 1] = near * (y3[k] - y2[k]) - far * (y4[k] - y1[k])
                 out[k, 2] = near * (row[k + 3] - row[k + 1]) - far * (row[k + 4] - row[k])
-    return slopes
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
