@@ -104,10 +104,15 @@ def test_quick_halos_have_the_published_number_and_bias():
     side = Hosts(halos, COSMOLOGY).side
     assert bias(side < 0) > 1.1 * bias(side > 0)
 
-    # Kaiser: a shift along z adds f μ² to the bias, and μ² averages to a third.
-    shifted = halos.positions + halos.velocities * (0, 0, 1) / COSMOLOGY.conformal_hubble(A)
-    gain = response(shifted, modes, lattice, 0.05) / COSMOLOGY.growth(A) - bias(slice(None))
-    assert gain == pytest.approx(COSMOLOGY.growth_rate(A) / 3, rel=0.15)
+    # Kaiser: a shift along z adds f μ² to the bias, averaged over these modes. Reversing the
+    # shift takes that away again, and cancels the damping, which is even in the velocities.
+    shift = halos.velocities * (0, 0, 1) / COSMOLOGY.conformal_hubble(A)
+    ahead, behind = (response(halos.positions + s, modes, lattice, 0.05) for s in (shift, -shift))
+    gain = (ahead - behind) / 2 / COSMOLOGY.growth(A)
+    mu_squared = lattice.k[2] ** 2 * lattice.inverse_k_squared
+    weight = abs(modes) ** 2 * np.where(lattice.k[2] > 0, 2, 1) * (lattice.k_squared < 0.05**2)
+    expected = COSMOLOGY.growth_rate(A) * np.average(mu_squared, weights=weight)
+    assert gain == pytest.approx(expected, rel=0.1)
 
 
 @pytest.mark.parametrize("stepping", STEPPERS)

@@ -15,9 +15,6 @@ LINKING_LENGTH = 0.2  # mean particle spacings
 LEAST_MEMBERS = 20
 LEAST_SEED = 10  # members of a group around which a sphere is grown
 SEARCH_RADIUS = 1.6  # virial radii of the seed: room for four times its mass
-# Mesh forces swell halos, which would leave half as many above a given mass. Radii grow by this
-# many force cells, in quadrature: a value tuned to the virial mass function at z = 0.5.
-SWELLING = 0.55
 
 
 def friends_of_friends(particles: Particles, cosmology: Cosmology) -> Halos:
@@ -36,7 +33,7 @@ def spherical_overdensity(particles: Particles, cosmology: Cosmology) -> Halos:
 
     def radius(count: NDArray) -> NDArray:
         virial = cosmology.virial_radius(count * particle_mass, a)
-        return np.hypot(virial, SWELLING * particles.force_cell)
+        return np.hypot(virial, particles.swelling)
 
     members, owner = _groups(particles, LEAST_SEED)
     reach = SEARCH_RADIUS * radius(np.bincount(owner))

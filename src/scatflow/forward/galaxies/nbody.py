@@ -17,6 +17,9 @@ from scatflow.forward.galaxies.lpt import Displacements, displacements
 from scatflow.mesh.painting import paint
 
 START = 0.1  # the scale factor at which 2LPT hands over
+# In particle spacings. Tuned to the virial mass function at z = 0.5, for 10 steps and force meshes
+# two and three times finer than the particles. Without it, spheres hold half as many halos.
+SWELLING = 0.24
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +30,7 @@ class Particles:
     velocities: NDArray  # (n, 3), peculiar km/s
     box: float
     redshift: float
-    force_cell: float = 0.0  # of the mesh that softened gravity, Mpc/h
+    swelling: float = 0.0  # Mpc/h; what soft forces add to a halo's radius, in quadrature
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -125,7 +128,7 @@ def evolve(
         kicked_until = middle
     momenta += stepper.kick(gravity(positions), times[-1], kicked_until, times[-1])
     velocities = momenta * (HUBBLE / times[-1])
-    return Particles(positions, velocities, lattice.box, redshift, gravity.mesh.cell)
+    return Particles(positions, velocities, lattice.box, redshift, SWELLING * lattice.cell)
 
 
 def _momenta(flow: Displacements, cosmology: Cosmology, a: float) -> NDArray:
