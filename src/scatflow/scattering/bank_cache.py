@@ -1,6 +1,7 @@
 """Keeping filter banks on disk."""
 
 import zipfile
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -12,6 +13,7 @@ from scatflow.core.hashing import digest
 from scatflow.scattering.plan import Filters
 
 VERSION = 3  # raise it whenever a filter's values or layout change
+DAMAGE = OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error
 
 
 def cached_bank(
@@ -19,10 +21,10 @@ def cached_bank(
 ) -> list[Filters]:
     """Load a bank of `count` sets of filters, or build and store it if missing or damaged."""
     path = cache_dir() / "filters" / f"{digest([VERSION, *settings])}.npz"
-    # The archive's checksums turn damage into one of these errors.
-    damage = OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile
-    with suppress(*damage), path.open("rb") as file, np.load(file) as stored:
-        return [Filters(stored[f"arr_{index}"]) for index in range(count)]
+    with suppress(*DAMAGE), path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
+        # Reading an array does not reach its checksum if the damage is in its header.
+        if stored.zip and stored.zip.testzip() is None:
+            return [Filters(stored[f"arr_{index}"]) for index in range(count)]
     bank = build()
     # A full or read-only cache costs only the time to build the bank again.
     with suppress(OSError), written_aside(path) as aside:

@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from scatflow.core.resources import resolve_device
 from scatflow.scattering.plan import Branch, Step
 
+# An average over n effective samples, (Σ|u|)² / Σ|u|², errs by up to about 0.18 / √n.
+LEAST_SAMPLES = 4000
+
 
 class Primitives(Protocol):
     """What a device provides. Spectra stay on the device, in a form of its choosing."""
@@ -49,8 +52,13 @@ class Cascade:
     ) -> None:
         self.branches = branches
         self._exponents = np.array(exponents)
-        self._primitives = primitives_for(device, exponents)
-        for step in {step for branch in branches for step in (branch.first, *branch.second)}:
+        steps = {step for branch in branches for step in (branch.first, *branch.second)}
+        while finer := {step.finer for step in steps if step.finer} - steps:
+            steps |= finer
+        # Counting effective samples takes the first two powers, which are then dropped.
+        counting = (1.0, 2.0) if any(step.finer for step in steps) else ()
+        self._primitives = primitives_for(device, exponents + counting)
+        for step in steps:
             self._primitives.prepare(step)
 
     def in_batches(self, count: int, work: Callable[[slice, int], NDArray]) -> list[NDArray]:
@@ -93,10 +101,22 @@ class Cascade:
     def _follow(
         self, spectra: Any, branch: Branch, which: slice, first: NDArray, second: NDArray
     ) -> None:
-        first[:, which], moduli = self._primitives.propagate(spectra, branch.first, which)
+        wanted = slice(len(self._exponents))
+        moments, moduli = self._primitives.propagate(spectra, branch.first, which)
+        first[:, which] = moments[..., wanted]
         for pair, step in enumerate(branch.second):
-            moments, _ = self._primitives.propagate(moduli, step, slice(None))
+            moments = self._refined_moments(moduli, step)[..., wanted]
             second[:, pair, which] = moments.reshape(len(first), -1, *moments.shape[1:])
+
+    def _refined_moments(self, spectra: Any, step: Step) -> NDArray:
+        """Each coefficient picks its own grid, so none depends on the rest of the batch."""
+        moments, _ = self._primitives.propagate(spectra, step, slice(None))
+        if step.finer:
+            mean, mean_square = moments[..., -2], moments[..., -1]
+            sparse = math.prod(step.grid) * mean**2 < LEAST_SAMPLES * mean_square
+            if sparse.any():
+                moments[sparse] = self._refined_moments(spectra, step.finer)[sparse]
+        return moments
 
     def _capacity(self, step: Step) -> int:
         return self._primitives.batch_cells() // math.prod(step.grid)

@@ -6,7 +6,7 @@ that of averaging over fewer of them, and these rules hold it below 3e-3.
 
 import math
 
-from scatflow.scattering.plan import Shape
+from scatflow.scattering.plan import Filters, Shape, Step
 from scatflow.scattering.wavelets3d import is_aliased
 
 # Sampling frequencies, in units of the wavelet's cutoff.
@@ -14,7 +14,8 @@ LEAST_RATE = 2.3
 MOST_RATE = 8.0
 FIRST_ORDER_RATE = 12.0
 # Between those two rates, enough samples to average the error away.
-SAMPLES = 30_000
+SAMPLES = 13_000
+REFINEMENT = 1.5  # from one grid to the next, for sparse fields
 LEAST_SIDE = 16
 
 
@@ -28,13 +29,20 @@ def first_order_grid(shape: Shape, k_cut: float) -> Shape:
     return _grid(shape, FIRST_ORDER_RATE * k_cut, 2 * LEAST_SIDE)
 
 
-def second_order_grid(shape: Shape, k_cut: float, width: float) -> Shape:
-    """Fine enough for the moments alone."""
+def second_order_step(filters: Filters, shape: Shape, k_cut: float, width: float) -> Step:
+    """A grid fine enough for the moments alone, backed by finer ones."""
     if is_aliased(k_cut):
-        return shape
-    wanted = 2 * math.pi * (SAMPLES / math.prod(shape)) ** (1 / 3) / k_cut
-    rate = min(max(wanted, LEAST_RATE), MOST_RATE) * max(1, width / (math.pi / 4))
-    return _grid(shape, rate * k_cut, LEAST_SIDE)
+        return Step(filters, shape)
+    bandwidth = k_cut * max(1, width / (math.pi / 4))
+
+    def at_rate(rate: float) -> Step:
+        grid = _grid(shape, min(rate, MOST_RATE) * bandwidth, LEAST_SIDE)
+        if grid == shape or rate >= MOST_RATE:
+            return Step(filters, grid)
+        return Step(filters, grid, finer=at_rate(rate * REFINEMENT))
+
+    wanted = 2 * math.pi * (SAMPLES / math.prod(shape)) ** (1 / 3) / bandwidth
+    return at_rate(max(wanted, LEAST_RATE))
 
 
 def _grid(shape: Shape, frequency: float, least: int) -> Shape:

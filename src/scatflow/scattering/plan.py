@@ -59,6 +59,8 @@ class Step:
     band: Shape = (0, 0, 0)
     # For maps, with the exponent 1: a (y, z) array that replaces the plain average.
     weights: NDArray | None = None
+    # The same step on a finer grid, for a modulus that is concentrated in too few samples.
+    finer: "Step | None" = None
 
 
 @dataclass(frozen=True)

@@ -117,9 +117,9 @@ class Scattering3D:
         bank = cached_bank(settings, len(self._cutoffs), self._build_bank)
         tuned = grids.is_tuned(self.exponents, self.width)
         later = [
-            Step(
-                filters, grids.second_order_grid(self.shape, k, self.width) if tuned else self.shape
-            )
+            grids.second_order_step(filters, self.shape, k, self.width)
+            if tuned
+            else Step(filters, self.shape)
             for filters, k in zip(bank[1:], self._cutoffs[1:], strict=True)
         ]
         branches = []

@@ -46,7 +46,7 @@ class CpuPrimitives:
 
     def spectra(self, fields: NDArray) -> Spectra:
         period = fields.shape[-1]
-        rows = np.empty((*fields.shape[:-1], 2, _row_length(period)), np.float32)
+        rows = _aligned((*fields.shape[:-1], 2, _row_length(period)))
         for field, target in zip(fields, rows, strict=True):
             spectrum = ducc0.fft.c2c(field, inorm=2)
             target[:, :, 0, :period], target[:, :, 1, :period] = spectrum.real, spectrum.imag
@@ -57,7 +57,7 @@ class CpuPrimitives:
         ready, values = self._prepared[step], step.filters.padded[which]
         counts = len(spectra.rows), len(values)
         sums = np.zeros((*counts, len(FUSED_EXPONENTS) + len(self._others)))
-        children = np.empty((*counts, *ready.child_shape), np.float32)
+        children = _aligned((*counts, *ready.child_shape))
         propagate(
             spectra.rows,
             values,
@@ -75,10 +75,9 @@ class CpuPrimitives:
         return sums[..., self._order] * ready.scale, Spectra(rows, step.band[2])
 
     def _workspace(self, vectors: int) -> NDArray:
-        """This thread's buffer, aligned to a vector and reused to spare the page faults."""
+        """This thread's buffer, reused to spare the page faults."""
         if len(getattr(self._local, "work", ())) < vectors * VECTOR_FLOATS:
-            raw = np.empty((vectors + 1) * VECTOR_FLOATS, np.float32)
-            self._local.work = raw[-raw.ctypes.data % VECTOR_BYTES // raw.itemsize :]
+            self._local.work = _aligned((vectors * VECTOR_FLOATS,))
         return self._local.work
 
 
@@ -126,6 +125,13 @@ class _Prepared:
         if step.weights is not None:
             bands = np.pad(step.weights, ((0, -ny % WIDTH), (0, 0))).reshape(-1, WIDTH, nz)
             self.weights, self.scale = bands.transpose(0, 2, 1).astype(np.float32).ravel(), 1.0
+
+
+def _aligned(shape: tuple[int, ...]) -> NDArray:
+    """An uninitialised float32 array that starts on a cache line."""
+    size = math.prod(shape)
+    raw = np.empty(size + VECTOR_FLOATS, np.float32)
+    return raw[-raw.ctypes.data % VECTOR_BYTES // raw.itemsize :][:size].reshape(shape)
 
 
 def _vectors(count: int) -> int:

@@ -1,0 +1,50 @@
+"""3D scattering against full-resolution convolutions in torch, and against its own bare FFTs."""
+
+import numpy as np
+import torch
+from scattering2d import bare_fft_seconds
+from timing import Line, cpu_seconds
+
+from scatflow.core.seeds import stream
+from scatflow.scattering.plan import Shape
+from scatflow.scattering.transform3d import Scattering3D
+
+PAPER_LOS = (0.965038, 0.025270, 0.260889)
+SMALL = [((32, 32, 32), 4), ((64, 64, 64), 5)]
+LARGE = [((108, 222, 174), 6), ((256, 256, 256), 6)]
+
+
+def run(quick: bool = False) -> list[Line]:
+    return [_against_full_resolution(*case) for case in (SMALL if quick else SMALL + LARGE)]
+
+
+def _against_full_resolution(shape: Shape, J: int) -> Line:
+    field = stream(0, "field").normal(size=shape).astype(np.float32)
+    wst = Scattering3D(shape, J, Q=2, los=PAPER_LOS, device="cpu")
+    Scattering3D((8, 8, 8), 1, device="cpu")(field[:8, :8, :8])  # compiles
+    branches = wst.branches
+    ours = cpu_seconds(lambda: wst(field), repeats=1 if field.size > 2**20 else 3)
+    count = sum(10 + 100 * len(branch.second) for branch in branches)
+    return Line(
+        f"3D scattering, {' × '.join(map(str, shape))}, J={J}, Q=2",
+        ours,
+        f"full-resolution torch convolutions (10 of {count:,} timed)",
+        count * _convolution_seconds(wst, field),
+        f"{ours / bare_fft_seconds(branches):.2f} of the time of its bare FFTs in ducc0",
+    )
+
+
+def _convolution_seconds(wst: Scattering3D, field: np.ndarray) -> float:
+    """One convolution and its moments, in a batch of ten as galactic_wavelets arranges them.
+
+    Forward transforms are left out, in the baseline's favour.
+    """
+    filters = torch.from_numpy(np.stack([wst.wavelet(2, index) for index in range(10)]))
+    spectrum = torch.fft.fftn(torch.from_numpy(field))
+    exponents = torch.tensor(wst.exponents).view(-1, 1, 1, 1, 1)
+
+    def convolve() -> torch.Tensor:
+        moduli = torch.fft.ifftn(spectrum * filters, dim=(1, 2, 3)).abs()
+        return (moduli**exponents).nanmean(dim=(2, 3, 4))
+
+    return cpu_seconds(convolve, repeats=2) / len(filters)

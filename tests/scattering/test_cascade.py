@@ -1,0 +1,110 @@
+"""The primitives of each device, the threads and the filter cache."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from scatflow.core.seeds import stream
+from scatflow.scattering import cascade, transform2d
+from scatflow.scattering.cpu import primitives
+from scatflow.scattering.plan import Filters, Step
+from scatflow.scattering.tensors import TorchPrimitives
+from scatflow.scattering.transform2d import Scattering2D
+from scatflow.scattering.transform3d import Scattering3D
+from scattering.direct import sample_field
+
+EXPONENTS = (0.5, 1.0, 1.7, 2.0)
+sides = st.tuples(*[st.integers(1, 26)] * 3)
+
+
+def both_transforms(device="cpu"):
+    field = sample_field("survey", (27, 34, 40), stream(0, "field"))
+    maps = stream(0, "maps").normal(1, size=(7, 37, 48))
+    flat = Scattering2D((37, 48), mask=maps[0] > 0, device=device)
+    moments = Scattering3D(field.shape, J=5, Q=1, device=device)(field)
+    return np.concatenate([moments.S1, moments.S2, flat(maps), flat(maps[0])], axis=None)
+
+
+def random_step(box, grid, band, rng):
+    filters = Filters.zeros(box, 2)
+    filters.values[:] = rng.normal(size=filters.values.shape) * (rng.random(box) < 0.7)
+    return Step(filters, grid, band)
+
+
+def assert_devices_agree(shape, box, grid, band):
+    rng = stream(0, "steps")
+    fields = rng.normal(size=(2, *shape)).astype(np.float32)
+    steps = random_step(box, grid, band, rng), random_step(shape, box, (0, 0, 0), rng)
+    results = []
+    for device in (primitives.CpuPrimitives(EXPONENTS), TorchPrimitives(EXPONENTS, "cpu")):
+        spectra = device.spectra(fields)
+        for step in steps:
+            device.prepare(step)
+            moments, spectra = device.propagate(spectra, step, slice(None))
+            results.append(moments)
+    for ours, theirs in zip(results[:2], results[2:], strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=2e-4, atol=1e-6)
+
+
+@settings(max_examples=150)
+@given(sides, sides, sides, sides)
+def test_the_kernel_equals_torch_for_any_sizes(shape, box, grid, wanted):
+    band = tuple(min(side, size | 1) for side, size in zip(grid, wanted, strict=True))
+    assert_devices_agree(shape, box, grid, band)
+
+
+@pytest.mark.parametrize("length", [*range(1, 50), 77, 128, 174, 222, 257, 343, 1440])
+def test_the_kernel_equals_torch_for_any_length(length):
+    for shape in ((length, 3, 2), (1, length, 9), (1, 5, length)):
+        assert_devices_agree(shape, shape, shape, shape)
+
+
+@pytest.mark.parametrize("batch_cells", [1, 2**26])
+def test_torch_primitives_give_the_same_transforms(monkeypatch, batch_cells):
+    expected = both_transforms()
+    monkeypatch.setattr(cascade, "primitives_for", lambda _, p: TorchPrimitives(p, "cpu"))
+    monkeypatch.setattr(TorchPrimitives, "batch_cells", lambda _: batch_cells)
+    np.testing.assert_allclose(both_transforms(), expected, rtol=1e-4)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda_gives_the_same_transforms():
+    np.testing.assert_allclose(both_transforms("cuda"), both_transforms(), rtol=1e-4)
+    assert Scattering2D((16, 16), device="cuda")(torch.ones(2, 16, 16, device="cuda")).is_cuda
+
+
+def test_results_do_not_depend_on_the_number_of_threads(monkeypatch):
+    results = []
+    for threads in (1, 3):
+        monkeypatch.setattr(primitives, "available_cores", lambda threads=threads: threads)
+        results.append(both_transforms())
+    assert np.array_equal(*results)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: b"",
+        lambda content: content[: len(content) // 2],
+        lambda content: content[:3000] + b"\x7f" * 8 + content[3008:],
+        lambda content: content.replace(b"'shape': (8,", b"'shape': (4,", 1),
+        lambda content: b"not an archive",
+    ],
+)
+def test_filters_are_cached_and_rebuilt_when_damaged(tmp_path, monkeypatch, damage):
+    monkeypatch.setenv("SCATFLOW_CACHE", str(tmp_path))
+    single = stream(0, "map").normal(size=(24, 24))
+    expected = Scattering2D(single.shape)(single)
+    (path,) = (tmp_path / "filters").iterdir()
+    path.write_bytes(damage(path.read_bytes()))
+    assert np.array_equal(Scattering2D(single.shape)(single), expected)
+    monkeypatch.setattr(transform2d, "morlet_bank", lambda *_: pytest.fail("built again"))
+    assert np.array_equal(Scattering2D(single.shape)(single), expected)
+
+
+def test_a_cache_that_cannot_be_written_does_not_stop_the_transform(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("SCATFLOW_CACHE", str(tmp_path / "file"))
+    assert Scattering2D((16, 16))(np.ones((16, 16)))[0] == pytest.approx(1, rel=1e-3)
