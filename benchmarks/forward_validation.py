@@ -108,7 +108,8 @@ def survey(folder: Path, figure_path: Path) -> None:
         band = k > BAND[0]
         ratio = mocks.mean(axis=0)[band].mean() / observed[boss[:, 0] > BAND[0]].mean()
         print(f"k P{order}, mocks over BOSS for 0.05 < k < 0.3: {ratio:.2f}")
-    figure.axes[1].legend(frameon=False, loc="lower right")
+    handles = figure.axes[0].get_lines()
+    figure.legend(handles=handles, frameon=False, loc="outside upper center", ncols=2)
     figure.savefig(figure_path, dpi=100)
 
 
