@@ -77,12 +77,12 @@ def test_coarse_grids_suit_other_widths_and_exponents(width, monkeypatch):
 
 def test_two_points_need_the_finer_grids(monkeypatch):
     field = np.zeros((60, 64, 60))
-    field[3, 4, 5] = field[5, 8, 3] = 1
+    field[3, 4, 5] = field[3, 9, 5] = 1
     expected = on_every_cell(field, monkeypatch, J=3, Q=1)
     wst = Scattering3D(field.shape, J=3, Q=1)
     assert worst_error(wst(field), expected) < 1e-3
     monkeypatch.setattr(cascade, "LEAST_SAMPLES", 0)
-    assert worst_error(wst(field), expected) > 2e-3
+    assert worst_error(wst(field), expected) > 3e-3
 
 
 @pytest.mark.parametrize("name", ["oblique", "deep"])
