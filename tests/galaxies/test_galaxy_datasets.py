@@ -125,6 +125,7 @@ def test_a_scaled_down_survey_is_summarised():
         ({"simulations": 0}, "dataset.simulations"),
         ({"cell": 1.0}, "dataset.cell"),
         ({"hod_ranges": {"A_bias": [0.0, 2.0]}}, "hod_ranges.A_bias"),
+        ({"hod_ranges": {"alpha": ["low", 1]}}, "hod_ranges.alpha"),
         ({"hod_ranges": {"beta": [0.0, 1.0]}}, "not 'beta'"),
         ({"gravity": "cola"}, "lightest halo"),
         ({"min_mass": 1e14}, "lower dataset.min_mass"),

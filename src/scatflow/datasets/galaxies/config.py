@@ -1,7 +1,7 @@
 """Settings for galaxy mocks: `dataset=galaxies`, `dataset=cmass_sgc` and `dataset=halos`."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from scatflow.core.errors import require, require_choice, require_positive
 from scatflow.core.settings import path_field
@@ -78,7 +78,8 @@ class MockConfig:
     hod: str = "narrow"  # the HOD prior: paper, narrow, TEST0 or TEST1
     hod_mass_shift: float = 0.0  # dex added to its mass scales, for coarse simulations
     # Uniform [low, high] ranges that replace the prior's, by name; equal bounds fix a parameter.
-    hod_ranges: dict[str, list[float]] = field(default_factory=dict)
+    # OmegaConf refuses whole numbers in a nested list of floats, hence Any.
+    hod_ranges: dict[str, list[Any]] = field(default_factory=dict)
     survey: SurveyConfig | None = None  # unset means the periodic box, seen along z
     seed: int = 0
     series: str = "train"  # datasets of different series share no random numbers
@@ -94,7 +95,9 @@ class MockConfig:
             require_choice("a key of dataset.hod_ranges", name, tuple(HOD_LIMITS))
             least, most = HOD_LIMITS[name]
             require(
-                len(bounds) == 2 and least <= bounds[0] <= bounds[1] <= most,
+                len(bounds) == 2
+                and all(isinstance(bound, int | float) for bound in bounds)
+                and least <= bounds[0] <= bounds[1] <= most,
                 f"dataset.hod_ranges.{name} must be [low, high] within {least:g} to {most:g}",
             )
 
