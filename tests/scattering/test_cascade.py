@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scattering.direct import sample_field
 
 from scatflow.core.seeds import stream
 from scatflow.scattering import cascade, transform2d
@@ -13,7 +14,6 @@ from scatflow.scattering.plan import Filters, Step
 from scatflow.scattering.tensors import TorchPrimitives
 from scatflow.scattering.transform2d import Scattering2D
 from scatflow.scattering.transform3d import Scattering3D
-from scattering.direct import sample_field
 
 EXPONENTS = (0.5, 1.0, 1.7, 2.0)
 sides = st.tuples(*[st.integers(1, 26)] * 3)

@@ -4,12 +4,12 @@ import torch
 from astropy.io import fits
 from hypothesis import given
 from hypothesis import strategies as st
+from scattering.direct import kymatio_maps
 from scipy.ndimage import gaussian_filter
 
 from scatflow.core.errors import ScatflowError
 from scatflow.core.seeds import stream
 from scatflow.scattering.transform2d import Scattering2D
-from scattering.direct import kymatio_maps
 
 SHAPE = (32, 40)
 
@@ -53,12 +53,11 @@ def test_equals_kymatio_on_the_challenges_maps(data):
     assert_equals_kymatio(maps)
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["exp_ramses_true_convergence_map.fits", "ktng_kappa360v2.fits", "lenstools_unmasked.fit"],
-)
-def test_equals_kymatio_on_simulated_maps(data, name):
-    assert_equals_kymatio(fits.getdata(data / "kappa-maps" / name).squeeze()[None], L=8)
+def test_equals_kymatio_on_simulated_maps(data):
+    names = "exp_ramses_true_convergence_map.fits", "ktng_kappa360v2.fits", "lenstools_unmasked.fit"
+    # One corner of each, because Kymatio takes long to build the filters for a large shape.
+    corners = [fits.getdata(data / "kappa-maps" / name).squeeze()[:120, :101] for name in names]
+    assert_equals_kymatio(np.stack(corners))
 
 
 def test_columns_follow_kymatios_paths():

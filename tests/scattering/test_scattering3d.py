@@ -8,12 +8,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scattering.direct import sample_field, scattering3d, wavelets
 
 from scatflow.core.errors import ScatflowError
 from scatflow.core.seeds import stream
 from scatflow.scattering import cascade, grids
 from scatflow.scattering.transform3d import Scattering3D
-from scattering.direct import sample_field, scattering3d, wavelets
 
 OBLIQUE = (0.965038, 0.025270, 0.260889)
 SMALL = (12, 15, 14)

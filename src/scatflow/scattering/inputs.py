@@ -14,7 +14,7 @@ from scatflow.scattering.plan import Shape
 def checked_shape(shape: Any, axes: int) -> Shape:
     sides = tuple(shape) if np.iterable(shape) else (shape,)
     require(
-        len(sides) == axes and all(isinstance(side, Integral) and side > 0 for side in sides),
+        len(sides) == axes and all(isinstance(side, Integral) and int(side) > 0 for side in sides),
         f"shape must be {axes} positive integers, not {shape}",
     )
     return tuple(map(int, sides))
@@ -29,7 +29,7 @@ def checked_count(name: str, value: Any) -> int:
 
 
 def real_array(given: Any, what: str) -> NDArray:
-    """View an array or tensor as a NumPy array, without reading a memory-mapped one."""
+    """Return an array or tensor as a NumPy array. A memory-mapped one is not read."""
     if _is_tensor(given):
         given = given.detach().cpu()
         given = (given.float() if given.is_floating_point() else given).numpy()

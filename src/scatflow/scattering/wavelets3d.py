@@ -55,7 +55,7 @@ def spline_filters(
     return filters
 
 
-@njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+@njit(cache=True, nogil=True, error_model="numpy")
 def _fill(out: NDArray, box: Shape, steps: NDArray, direction: NDArray, angular: NDArray) -> None:
     """`steps` is the spacing of wavenumbers along each axis, in units of the cutoff."""
     reach_x, reach_y = int(2 / steps[0]), int(2 / steps[1])

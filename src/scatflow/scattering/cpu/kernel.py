@@ -62,7 +62,7 @@ def _compiled(function: Any) -> Any:
     """Numba watches only this file for changes, so name the cache after the helpers' files too."""
     helpers = [file_digest(Path(__file__).with_name(name)) for name in ("fourier.py", "lanes.py")]
     function.__qualname__ += "_" + digest(helpers)[:8]
-    return njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    return njit(cache=True, nogil=True, error_model="numpy")(function)
 
 
 @_compiled
@@ -83,7 +83,8 @@ def propagate(
 
     `sums[field, filter]` gets the fused exponents and then `exponents`; with `weights`, only the
     first power. `blocks` lists the vectors in a filter's row as (place in the filter, place in
-    the plane, place in the spectrum), and `spans` gives the range of them that is not zero in each row.
+    the plane, place in the spectrum), and `spans` gives the range of them that is not zero in
+    each row. Nothing here checks a bound: `primitives` sizes every array.
     """
     plan_x = start_of(plans[0]), start_of(plans[1])
     plan_y = start_of(plans[2]), start_of(plans[3])
@@ -103,6 +104,8 @@ def propagate(
     for item in range(sums.shape[0] * sums.shape[1]):
         field, which = item // sums.shape[1], item % sums.shape[1]
         result = at(start_of(sums), item * sums.shape[2])
+
+        # Along y and z. What the filter does not reach of `line` stays zero throughout.
         for z in range(nz):
             line[z] = zero
         for x in range(layout.planes):
@@ -139,6 +142,7 @@ def propagate(
                 if keep and nx == 1:
                     _forward_band(row, band, size, layout, plan_z, line)
 
+        # Along x, and at once back again.
         for x in range(nx):
             line[x] = zero
         for place in range(bands * nz if nx > 1 else 0):
@@ -152,6 +156,7 @@ def propagate(
                 for x in range(kept_planes):
                     volume[x * layout.plane_pitch + place] = out[x]
 
+        # Back along z and y.
         for x in range(kept_planes):
             for band in range(bands if nx > 1 else 0):
                 row = at(volume, x * layout.plane_pitch + band * nz)
@@ -263,7 +268,7 @@ def _forward_columns(spectrum: Any, size: Any, layout: Layout, plan: Any, line: 
         target = at(spectrum, 2 * gap * y)
         for c in range(columns):
             write_split(target, c * WIDTH, gap, conjugate(row[c * pitch]) * scale)
-        if columns * WIDTH < gap:
+        if columns * WIDTH < gap:  # a map: the padding and the negative frequencies remain
             write_split(target, size_z, gap, conjugate(row[0]) * scale)
             opposite = at(spectrum, 2 * gap * (size_y - y if y else 0) + size_z + 1 - WIDTH)
             for c in range(columns):

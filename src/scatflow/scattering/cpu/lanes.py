@@ -18,11 +18,13 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 WIDTH = 8
 
 # Helpers need no wrapper for Python and no reference counts, and compile sooner without.
-inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+_LEAN: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+inner: Any = njit(error_model="numpy", **_LEAN)
 
 _INT = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _PAIR = ir.LiteralStructType([_VECTOR, _VECTOR])
+_generic: Any = intrinsic  # Numba supplies the first argument, which its type hints overlook
 _FUSE = ("contract",)  # allows fused multiply-adds, but no reordering
 
 
@@ -223,7 +225,7 @@ def as_lanes(b: Any, floats: Any) -> Any:
     return b.bitcast(floats, _PAIR.as_pointer())
 
 
-@intrinsic
+@_generic
 def start_of(_: Any, array: Any) -> Any:
     """A pointer to the first element of a contiguous array."""
 
@@ -233,7 +235,7 @@ def start_of(_: Any, array: Any) -> Any:
     return types.CPointer(array.dtype)(array), emit
 
 
-@intrinsic
+@_generic
 def at(_: Any, pointer: Any, index: Any) -> Any:
     """The pointer `index` elements further on."""
     return pointer(pointer, types.intp), lambda _, b, __, values: b.gep(values[0], [values[1]])

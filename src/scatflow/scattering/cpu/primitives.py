@@ -39,7 +39,7 @@ class CpuPrimitives:
         return available_cores()
 
     def batch_cells(self) -> int:
-        return 2**18  # enough to hide Python's overhead, and few enough to stay in cache
+        return 3 * 2**18  # enough to hide Python's overhead, and few enough to stay in cache
 
     def prepare(self, step: Step) -> None:
         self._prepared[step] = _Prepared(step)
@@ -57,7 +57,8 @@ class CpuPrimitives:
         ready, values = self._prepared[step], step.filters.padded[which]
         counts = len(spectra.rows), len(values)
         sums = np.zeros((*counts, len(FUSED_EXPONENTS) + len(self._others)))
-        children = _aligned((*counts, *ready.child_shape))
+        shape = (*counts, *ready.child_shape)
+        children = _aligned(shape) if any(step.band) else np.empty(shape, np.float32)
         propagate(
             spectra.rows,
             values,
@@ -100,7 +101,9 @@ class _Prepared:
         volume_offset = plane_offset + max(columns, kept_columns) * column_pitch
         self.vectors = volume_offset + (nx > 1) * max(planes, step.band[0] // 2 + 1) * plane_pitch
         self.layout = Layout(
-            *step.grid,
+            nx,
+            ny,
+            nz,
             planes,
             columns,
             column_pitch,
