@@ -28,14 +28,6 @@ class Prior:
     def unbounded(cls, parameters: int) -> "Prior":
         return cls((-np.inf,) * parameters, (np.inf,) * parameters)
 
-    @classmethod
-    def from_json(cls, bounds: dict[str, list[float | None]]) -> "Prior":
-        """Read bounds from strict JSON, where null stands for an open side."""
-        return cls(
-            tuple(-np.inf if low is None else low for low in bounds["low"]),
-            tuple(np.inf if high is None else high for high in bounds["high"]),
-        )
-
     def select(self, indices: Sequence[int]) -> "Prior":
         return Prior(tuple(self.low[i] for i in indices), tuple(self.high[i] for i in indices))
 

@@ -22,12 +22,17 @@ class Column:
     angles: tuple[float, ...] = ()  # degrees
     exponent: float | None = None
 
-    @classmethod
-    def from_json(cls, label: dict[str, Any]) -> "Column":
-        return cls(**{**label, "scales": tuple(label["scales"]), "angles": tuple(label["angles"])})
-
     def survives(self, j_min: float) -> bool:
         return all(scale >= j_min for scale in self.scales)
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """Everything that decides a summarizer's numbers, in a form that is safe to store."""
+
+    kind: str  # "catalog" or "map"
+    settings: dict[str, Any]  # strict JSON
+    arrays: dict[str, NDArray] = field(default_factory=dict)  # a mask, for example
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +45,7 @@ class SummaryTable:
     theta: NDArray | None = None  # (rows, parameters)
     parameters: tuple[str, ...] = ()
     prior: Prior | None = None  # the bounds that the source declares
-    recipe: "Recipe | None" = None  # how to make such a row from raw input
+    recipe: Recipe | None = None  # how to make such a row from raw input
     provenance: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -61,12 +66,3 @@ class SummaryTable:
     def select_columns(self, index: Sequence[int]) -> "SummaryTable":
         columns = tuple(self.columns[i] for i in index)
         return replace(self, x=np.take(self.x, index, axis=1), columns=columns)
-
-
-@dataclass(frozen=True, eq=False)
-class Recipe:
-    """Everything that decides a summarizer's numbers, in a form that is safe to store."""
-
-    kind: str  # "catalog" or "map"
-    settings: dict[str, Any]  # strict JSON
-    arrays: dict[str, NDArray] = field(default_factory=dict)  # a mask, for example

@@ -1,5 +1,6 @@
 """The trainable parts: conditional flows on nflows, and a regressor."""
 
+import copy
 import math
 from dataclasses import asdict, replace
 from itertools import pairwise
@@ -40,6 +41,10 @@ class Network(nn.Module):
         """Apply one of this network's methods to arrays, a bounded number of rows at a time."""
         chunks = zip(*(self.tensor(array).split(ROWS_AT_ONCE) for array in arrays), strict=True)
         return torch.cat([function(*chunk) for chunk in chunks]).double().cpu().numpy()
+
+    def precise(self) -> Self:
+        """A float64 copy, whose result for a row does not depend on the rest of its batch."""
+        return copy.deepcopy(self).double().eval()
 
     def state(self) -> dict[str, Any]:
         # Masks follow from the arguments, and would double the size of the file.

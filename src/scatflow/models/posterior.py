@@ -58,6 +58,8 @@ class Member:
 
     def log_prob(self, theta: NDArray, x: NDArray) -> NDArray:
         context = self.context(x)
+        rows = max(len(theta), len(x))
+        theta, context = (np.broadcast_to(v, (rows, v.shape[1])) for v in (theta, context))
         target, log_jacobian = self.target(theta, context)
         return log_jacobian - self.flow.evaluate(self.flow.loss, target, context)
 

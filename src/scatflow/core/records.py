@@ -1,0 +1,67 @@
+"""Dataclasses as strict JSON plus arrays, and back.
+
+Reading follows the type annotations of the class that the caller asks for. A file only supplies
+values, so it cannot make us import or run anything.
+"""
+
+import dataclasses
+import functools
+import math
+import types
+from typing import Any, get_args, get_origin, get_type_hints
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scatflow.core.hashing import digest
+
+ARRAY, NUMBER, TYPE = "$array", "$number", "$type"
+
+
+def to_record(value: Any, arrays: dict[str, NDArray]) -> Any:
+    """Return plain data, moving arrays into `arrays`, where equal ones are stored once."""
+    if isinstance(value, np.ndarray):
+        key = digest(value)
+        arrays[key] = np.require(value, requirements="C")
+        return {ARRAY: key}
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {NUMBER: str(value)}
+    if isinstance(value, list | tuple):
+        return [to_record(item, arrays) for item in value]
+    if isinstance(value, dict):
+        return {key: to_record(item, arrays) for key, item in value.items()}
+    if dataclasses.is_dataclass(value):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return {TYPE: type(value).__name__, **to_record(fields, arrays)}
+    return to_record(value.state(), arrays) if hasattr(value, "state") else value
+
+
+def from_record(kind: Any, record: Any, arrays: dict[str, NDArray]) -> Any:
+    """Rebuild a value of type `kind`. Fields that the record lacks take their defaults."""
+    if record is None:
+        return None
+    if isinstance(kind, types.UnionType):
+        named = record.get(TYPE) if isinstance(record, dict) else None
+        options = {getattr(option, "__name__", ""): option for option in get_args(kind)}
+        kind = options[named] if named else get_args(kind)[0]
+    if isinstance(record, list):
+        item = get_args(kind)[0] if get_origin(kind) in (list, tuple) else Any
+        items = [from_record(item, entry, arrays) for entry in record]
+        return tuple(items) if get_origin(kind) is tuple else items
+    if not isinstance(record, dict):
+        return record
+    if ARRAY in record:
+        return arrays[record[ARRAY]]
+    if NUMBER in record:
+        return float(record[NUMBER])
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        hints = _hints(kind)
+        given = {key: value for key, value in record.items() if key != TYPE}
+        return kind(**{key: from_record(hints[key], v, arrays) for key, v in given.items()})
+    plain = {key: from_record(Any, value, arrays) for key, value in record.items()}
+    return kind.from_state(plain) if hasattr(kind, "from_state") else plain
+
+
+_hints = functools.cache(get_type_hints)

@@ -1,0 +1,20 @@
+"""Means over rows that come in correlated groups."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def group_sums(values: NDArray, groups: NDArray) -> NDArray:
+    """Sum the rows of each group, giving shape (groups, ...)."""
+    _, labels = np.unique(groups, return_inverse=True)
+    sums = np.zeros((labels.max() + 1, *values.shape[1:]))
+    np.add.at(sums, labels, values)
+    return sums
+
+
+def mean_and_error(values: NDArray, groups: NDArray) -> tuple[NDArray, NDArray]:
+    """The mean over rows and its standard error, counting groups. One group gives NaN error."""
+    mean = values.mean(0)
+    sums = group_sums(values - mean, groups)
+    correction = len(sums) / (len(sums) - 1) if len(sums) > 1 else np.nan
+    return mean, np.sqrt(correction * (sums**2).sum(0)) / len(values)

@@ -1,0 +1,164 @@
+"""Complementary ways in which a row can miss the simulations.
+
+One chi-squared over hundreds of columns dilutes a fault that moves a few directions. So the
+residual at the best fit is also tested in small subspaces where faults tend to lie.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scatflow.core.table import Column
+from scatflow.models.emulator import Emulator
+from scatflow.models.regression import cross_fitted_ridge, monomials, polynomial, principal_axes
+
+MOST_BANDS = 6
+UNLABELLED_BANDS = 4
+MOST_BAND_MODES = 64
+SHRINKAGE = 1e-3  # added to the correlation matrix, times modes per row
+WHOLE, WORST_COLUMN, PRIOR = "all coefficients", "worst coefficient", "best fit outside the prior"
+
+
+@dataclass(frozen=True, eq=False)
+class Subspace:
+    name: str
+    columns: NDArray  # the indices that it looks at
+    matrix: NDArray  # whitens the residuals of those columns
+    is_band: bool = False
+
+    def scores(self, residuals: NDArray) -> NDArray:
+        return residuals[:, self.columns] @ self.matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Misfit:
+    """A batch of rows at their best fit."""
+
+    parameters: NDArray  # standardised
+    residuals: NDArray  # per column, in units of the simulations' scatter
+    statistics: NDArray  # (rows, tests); larger is worse
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    emulator: Emulator
+    scatter: NDArray
+    subspaces: list[Subspace]
+    trend_exponents: NDArray  # noise changes with the parameters, and each test's level with it
+    trend: NDArray | None = None
+
+    @classmethod
+    def fit(cls, z: NDArray, u: NDArray, groups: NDArray, columns: Sequence[Column]) -> "Evidence":
+        emulator = Emulator.fit(z, u, groups)
+        best, residuals, pull = emulator.best_fit(z)
+        scatter = residuals.std(0).clip(1e-9)
+        subspaces = _subspaces(emulator, residuals / scatter, scatter, columns)
+        evidence = cls(emulator, scatter, subspaces, monomials(u.shape[1], 2, len(z) // 50))
+        levels = np.log(evidence._misfit(best, residuals, pull).statistics + 1e-3)
+        terms = polynomial(best, evidence.trend_exponents)
+        trend, _ = cross_fitted_ridge(terms - terms.mean(0), levels - levels.mean(0), groups)
+        trend[:, evidence.names.index(PRIOR)] = 0
+        return replace(evidence, trend=trend)
+
+    @property
+    def names(self) -> list[str]:
+        return [*(subspace.name for subspace in self.subspaces), "the rest", WORST_COLUMN, PRIOR]
+
+    def __call__(self, z: NDArray) -> Misfit:
+        return self._misfit(*self.emulator.best_fit(z))
+
+    def _misfit(self, best: NDArray, residuals: NDArray, pull: NDArray) -> Misfit:
+        rest = residuals - residuals @ self.emulator.modes.matrix @ self.emulator.restore
+        residuals = residuals / self.scatter
+        chi_squared = [(subspace.scores(residuals) ** 2).sum(1) for subspace in self.subspaces]
+        # Rounded, so that it is exactly zero where the emulator's modes span every column.
+        rest = ((rest / self.scatter) ** 2).sum(1).round(6)
+        statistics = np.column_stack([*chi_squared, rest, (residuals**2).max(1), pull])
+        if self.trend is not None:
+            statistics /= np.exp(polynomial(best, self.trend_exponents) @ self.trend)
+        return Misfit(best, residuals, statistics)
+
+
+def scale_bands(columns: Sequence[Column]) -> dict[str, list[int]]:
+    """Group columns by their finest scale, finest first. Unlabelled ones go by position."""
+    bands: dict[str, list[int]] = defaultdict(list)
+    octaves = {i: int(np.floor(min(c.scales))) for i, c in enumerate(columns) if c.scales}
+    finest = min(octaves.values(), default=0)
+    for index in sorted(octaves, key=octaves.__getitem__):
+        j = min(octaves[index], finest + MOST_BANDS - 1)
+        bands[f"scale j ≥ {j}" if j == finest + MOST_BANDS - 1 else f"scale j = {j}"].append(index)
+    others = [index for index in range(len(columns)) if index not in octaves]
+    if octaves:
+        for index in others:
+            artefact = columns[index].statistic == "artefacts"
+            bands["noise and anisotropy" if artefact else "one-point statistics"].append(index)
+        return dict(bands)
+    parts = np.array_split(others, min(UNLABELLED_BANDS, len(others)))
+    return {f"{columns[p[0]].name} to {columns[p[-1]].name}": p.tolist() for p in parts}
+
+
+def _subspaces(
+    emulator: Emulator, residuals: NDArray, scatter: NDArray, columns: Sequence[Column]
+) -> list[Subspace]:
+    everything = np.arange(len(columns))
+    modes = scatter[:, None] * emulator.modes.matrix
+    parameters = len(emulator.low)
+
+    def test(name: str, directions: NDArray) -> Subspace:
+        return Subspace(name, everything, directions @ _whiten(residuals @ directions))
+
+    # The modes have unit noise already. Whitening again would inflate those that the fit absorbs.
+    subspaces = [Subspace(WHOLE, everything, modes)]
+    # Missing physics tends to move the modes that known physics moves.
+    for count in (parameters + 2, 2 * parameters + 2, 4 * parameters + 4):
+        if count < modes.shape[1]:
+            subspaces.append(test(f"the {count} most informative modes", modes[:, :count]))
+    subspaces.append(test("coherent shifts", _class_means(columns)))
+
+    bands = []
+    for name, members in scale_bands(columns).items():
+        matrix = _whiten(residuals[:, members])[:, :MOST_BAND_MODES]
+        bands.append(Subspace(name, np.array(members), matrix, is_band=True))
+    if len(bands) > 1:
+        response = emulator.jacobian(emulator.anchors).mean(0) @ emulator.restore / scatter
+        first, rest = (_parameter_shift(part, response) for part in _halves(bands))
+        subspaces.append(test("parameters from different scales", first - rest))
+    return subspaces + bands
+
+
+def _whiten(values: NDArray) -> NDArray:
+    """A shrunken whitening matrix, with the directions of most variance first."""
+    size = values.std(0).clip(1e-9)
+    if not (values / size).any():
+        return np.zeros((values.shape[1], 1))
+    variance, axes = principal_axes(values / size)
+    return axes / np.sqrt(variance + SHRINKAGE * values.shape[1] / len(values)) / size[:, None]
+
+
+def _class_means(columns: Sequence[Column]) -> NDArray:
+    """Average over orientations, which an isotropic fault moves together, or over neighbours."""
+    if any(column.angles for column in columns):
+        keys: list = [(c.statistic, c.scales, c.exponent) if c.angles else None for c in columns]
+    else:
+        keys = [index * 2 * UNLABELLED_BANDS // len(columns) for index in range(len(columns))]
+    classes = [key for key in dict.fromkeys(keys) if key is not None]
+    return np.array([[key == wanted for wanted in classes] for key in keys], dtype=float)
+
+
+def _halves(bands: list[Subspace]) -> tuple[list[Subspace], list[Subspace]]:
+    middle = max((len(bands) - 1) // 2, 1) if len(bands) != UNLABELLED_BANDS else 2
+    return bands[:middle], bands[middle:]
+
+
+def _parameter_shift(bands: list[Subspace], response: NDArray) -> NDArray:
+    """The linear map from residuals to the change of parameters that these bands ask for."""
+    information = np.eye(len(response))
+    pull = np.zeros(response.shape[::-1])
+    for band in bands:
+        sensitivity = band.scores(response)
+        information += sensitivity @ sensitivity.T
+        pull[band.columns] = band.matrix @ sensitivity.T
+    return pull @ np.linalg.inv(information)
