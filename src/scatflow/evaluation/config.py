@@ -39,3 +39,7 @@ class DiagnosticsConfig:
             len(names) != 1,
             "the mock challenge needs at least two test sets: a reference and one to compare",
         )
+
+    @property
+    def has_challenge(self) -> bool:
+        return bool(self.builtin_sets or self.test_sets)

@@ -1,0 +1,236 @@
+"""What each workflow can be told. Cheap to import, so that a mistake is refused at once."""
+
+from dataclasses import dataclass, field
+
+from scatflow.core.errors import require, require_choice, require_positive
+from scatflow.core.resources import DEVICES
+from scatflow.core.settings import path_field, path_mapping_field
+from scatflow.datasets.catalogs.config import CatalogsConfig
+from scatflow.datasets.galaxies.config import CmassSgcConfig, GalaxiesConfig, HalosConfig
+from scatflow.datasets.maps.config import (
+    HscChallengeConfig,
+    LensingConfig,
+    MapDatasetConfig,
+    MapsConfig,
+)
+from scatflow.datasets.table.config import TableConfig
+from scatflow.evaluation.config import DiagnosticsConfig
+from scatflow.models.config import CompressConfig, DetectorConfig, FlowConfig
+from scatflow.summaries.catalogs.config import CatalogSummaryConfig
+from scatflow.summaries.maps.config import MapSummaryConfig
+from scatflow.training.config import LoggerConfig, PriorConfig, SplitConfig, TrainerConfig
+
+Dataset = (
+    GalaxiesConfig
+    | CmassSgcConfig
+    | HalosConfig
+    | CatalogsConfig
+    | LensingConfig
+    | MapsConfig
+    | HscChallengeConfig
+    | TableConfig
+)
+Summary = CatalogSummaryConfig | MapSummaryConfig
+
+
+def suitable_summary(dataset: Dataset) -> Summary | None:
+    """The summary that a dataset brings. A table has its columns already."""
+    if isinstance(dataset, TableConfig):
+        return None
+    if isinstance(dataset, MapDatasetConfig):
+        return MapSummaryConfig()
+    if type(dataset) is GalaxiesConfig:
+        return CatalogSummaryConfig(k_max=0.2, Q=1)
+    return CatalogSummaryConfig()
+
+
+@dataclass
+class ShardConfig:
+    """Do one of `count` equal parts of the work. Jobs that share `out` fill it together."""
+
+    index: int = 0
+    count: int = 1
+
+    def __post_init__(self) -> None:
+        require_positive("shard", count=self.count)
+        require(
+            0 <= self.index < self.count,
+            f"shard.index must be from 0 to shard.count - 1 = {self.count - 1}, not {self.index}",
+        )
+
+
+@dataclass
+class Settings:
+    seed: int = 0
+    device: str = "auto"  # or cpu or cuda
+    out: str | None = path_field()  # unset: a new folder under outputs/
+
+    def __post_init__(self) -> None:
+        require_choice("device", self.device, DEVICES)
+
+
+@dataclass
+class DataSettings(Settings):
+    dataset: Dataset = field(default_factory=GalaxiesConfig)
+    summary: Summary | None = None  # unset: the one that suits the dataset
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        suitable = suitable_summary(self.dataset)
+        self.summary = self.summary or suitable
+        require(suitable or not self.summary, "dataset=table has its columns, so takes no summary")
+        kind = "maps" if isinstance(suitable, MapSummaryConfig) else "catalogues"
+        require(type(self.summary) is type(suitable), f"this summary is not one of {kind}")
+
+
+@dataclass
+class SummarizeSettings(DataSettings):
+    """Here and in simulating, `seed` is another name for `dataset.seed`."""
+
+    shard: ShardConfig = field(default_factory=ShardConfig)
+
+
+@dataclass
+class SimulateSettings(Settings):
+    dataset: Dataset = field(default_factory=GalaxiesConfig)
+    shard: ShardConfig = field(default_factory=ShardConfig)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(
+            isinstance(self.dataset, GalaxiesConfig | HalosConfig | LensingConfig),
+            "only dataset=galaxies, cmass_sgc, halos or lensing can be simulated",
+        )
+
+
+@dataclass
+class TrainSettings(DataSettings):
+    """`seed` sets the networks and the draws. The data and the split have their own."""
+
+    task: str = "posterior"  # or ood
+    infer: list[str] | None = None  # the parameters to model; unset: all
+    drop_columns: list[str] = field(default_factory=list)  # names of columns, or of statistics
+    j_min: float = 0.0  # a scale cut for a stored table; summary.j_min is the same cut
+    prior: PriorConfig = field(default_factory=PriorConfig)
+    split: SplitConfig = field(default_factory=SplitConfig)
+    flow: FlowConfig = field(default_factory=FlowConfig)
+    compress: CompressConfig = field(default_factory=CompressConfig)
+    detector: DetectorConfig = field(default_factory=DetectorConfig)
+    trainer: TrainerConfig = field(default_factory=TrainerConfig)
+    diagnostics: DiagnosticsConfig = field(default_factory=DiagnosticsConfig)
+    logger: LoggerConfig = field(default_factory=LoggerConfig)
+    inliers: str | None = path_field()  # rows or raw inputs, in place of the held-out rows
+    outliers: str | None = path_field()  # rows or raw inputs that should be flagged
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("task", self.task, ("posterior", "ood"))
+        require(
+            self.task == "ood" or self.detector.kind != "paper", "detector=paper needs task=ood"
+        )
+        require(self.j_min >= 0, f"j_min must not be negative, not {self.j_min}")
+        require(self.infer != [], "infer names no parameter")
+        require(
+            self.task == "posterior" or not self.diagnostics.has_challenge,
+            "the mock challenge needs task=posterior",
+        )
+        require(
+            isinstance(self.dataset, GalaxiesConfig) or not self.diagnostics.builtin_sets,
+            "diagnostics.builtin_sets needs dataset=galaxies or cmass_sgc; "
+            "give your own mocks with diagnostics.test_sets",
+        )
+        require(
+            isinstance(self.dataset, MapDatasetConfig) or not self.diagnostics.distortions,
+            "diagnostics.distortions needs a dataset of maps",
+        )
+
+
+@dataclass
+class ChallengeSettings(TrainSettings):
+    """Training that is judged by the mock challenge."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(
+            self.diagnostics.has_challenge,
+            "this needs a mock challenge: set diagnostics.builtin_sets or diagnostics.test_sets",
+        )
+
+
+@dataclass
+class ScanSettings(ChallengeSettings):
+    cuts: list[float] = field(default_factory=lambda: [0.0, 1.0, 2.0])  # values of j_min
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.cuts and min(self.cuts) >= 0, "cuts must list values of j_min from 0 up")
+
+
+@dataclass
+class MitigateSettings(ChallengeSettings):
+    # A coefficient goes if the forward models differ significantly by this much of its scatter.
+    threshold: float = 0.3
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.threshold >= 0, f"threshold must not be negative, not {self.threshold}")
+
+
+@dataclass
+class EvaluateSettings(Settings):
+    model: str | None = path_field()  # a run or an ensemble
+    table: str | None = path_field()  # a folder from summarize; unset: the run's held-out rows
+    diagnostics: DiagnosticsConfig = field(default_factory=DiagnosticsConfig)
+    inliers: str | None = path_field()  # rows or raw inputs, in place of the held-out rows
+    outliers: str | None = path_field()  # rows or raw inputs that should be flagged
+    randoms: str | None = path_field()  # for raw catalogues; unset: those of the training set
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.model, "name the run to evaluate with model=FOLDER")
+
+
+@dataclass
+class EnsembleSettings(Settings):
+    runs: str | None = path_field()  # a folder that holds runs at any depth, or a glob
+    top: int = 10
+    weights: str = "stacked"  # or uniform, as in the paper; detectors are always averaged
+    diagnostics: DiagnosticsConfig = field(default_factory=DiagnosticsConfig)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.runs, "name the folder of runs with runs=FOLDER")
+        require(self.top >= 1, f"top must be at least 1, not {self.top}")
+        require_choice("weights", self.weights, ("stacked", "uniform"))
+
+
+@dataclass
+class ObservationSettings(Settings):
+    input: str | None = path_field()  # catalogues, maps or summary rows: a file, folder or glob
+    randoms: str | None = path_field()  # of a survey
+    draws: int = 10_000  # per observation
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.input, "name the observation with input=FILE")
+        require(self.draws >= 1, f"draws must be at least 1, not {self.draws}")
+
+
+@dataclass
+class PredictSettings(ObservationSettings):
+    model: str | None = path_field()  # a run or an ensemble
+    submission: bool = False  # also write the weak-lensing challenge's zip
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.model, "name the trained run with model=FOLDER")
+
+
+@dataclass
+class CompareSettings(ObservationSettings):
+    models: dict[str, str] = path_mapping_field()  # label: a run or an ensemble
+    chains: dict[str, str] = path_mapping_field()  # label: the root of a GetDist chain
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.models, "name the runs to compare with models.LABEL=FOLDER")
