@@ -234,3 +234,17 @@ class CompareSettings(ObservationSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.models, "name the runs to compare with models.LABEL=FOLDER")
+
+
+@dataclass
+class PlotSettings(Settings):
+    """With no `input`, the wavelets. With one, its coefficients too."""
+
+    input: str | None = path_field()  # a folder from summarize, or with `model`, any observation
+    model: str | None = path_field()  # a run or an ensemble, whose summary is used
+    randoms: str | None = path_field()  # of a survey
+    row: int = 0  # which observation of the input, counted from 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.row >= 0, f"row must not be negative, not {self.row}")
