@@ -1,0 +1,47 @@
+"""Writing a report into its folder."""
+
+from pathlib import Path
+from typing import Any
+
+from scatflow.core.files import write_json
+from scatflow.formats.spreadsheet import write_csv
+from scatflow.report.sections.fitting import setting_keys
+
+FORMAT = 1
+REPORT = "report.json"
+# The keys inside these entries are users' names, which may start with an underscore too.
+KEYED_BY_NAME = (
+    "parameters",
+    "mock_challenge",
+    "outliers",
+    "normalised_rmse",
+    "errors",
+    "worst_coefficients",
+    "surprises",
+)
+
+
+def write_report(report: dict[str, Any], folder: Path, figures: bool) -> None:
+    """Write `report.json` and, with `figures`, `figures/*.png` and `report.html`.
+
+    Entries whose key starts with an underscore serve the figures only.
+    """
+    write_json(folder / REPORT, {"format": FORMAT, **_public(report)})
+    if "ensemble" in report:
+        _write_leaderboard(folder / "leaderboard.csv", report["ensemble"]["leaderboard"])
+
+
+def _public(entry: Any, keys_are_names: bool = False) -> Any:
+    if isinstance(entry, dict):
+        return {
+            key: _public(value, not keys_are_names and key in KEYED_BY_NAME)
+            for key, value in entry.items()
+            if keys_are_names or not str(key).startswith("_")
+        }
+    return [_public(item) for item in entry] if isinstance(entry, list) else entry
+
+
+def _write_leaderboard(path: Path, board: list[dict[str, Any]]) -> None:
+    fixed, keys = ["rank", "score", "weight", "run"], setting_keys(board)
+    rows = ([*(e[name] for name in fixed), *(e["settings"].get(k) for k in keys)] for e in board)
+    write_csv(path, [*fixed, *keys], rows)

@@ -1,0 +1,1 @@
+"""The tables and sentences for each entry of a report."""

@@ -1,0 +1,21 @@
+"""Which sections a report has, in reading order."""
+
+from typing import Any
+
+from scatflow.report.layout import Section
+from scatflow.report.sections import calibration, detection, fitting, robustness
+
+BUILDERS = {
+    "data": fitting.data_section,
+    "training": fitting.training_section,
+    "ensemble": fitting.ensemble_section,
+    "sbc": calibration.sbc_section,
+    "mock_challenge": robustness.challenge_section,
+    "scan": robustness.scan_section,
+    "mitigation": robustness.mitigation_section,
+    "ood": detection.ood_section,
+}
+
+
+def sections(report: dict[str, Any]) -> list[Section]:
+    return [build(report[key]) for key, build in BUILDERS.items() if report.get(key)]
