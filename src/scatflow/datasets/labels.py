@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scatflow.core.errors import ScatflowError, first_few, require
+from scatflow.core.settings import NO_FILE
 from scatflow.datasets.repeats import repeated_columns, row_codes
 from scatflow.formats.table_numbers import GROUP_NAMES, main_array, measurements
 from scatflow.formats.tables import Table, read_table
 
 THETA_ENTRIES = ("theta", "params", "parameters", "labels")
-NO_GROUPS = "none"  # in place of a file: every row is a simulation of its own
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,13 +100,13 @@ def _inferred_groups(
     note = (
         f"No groups were given, but the {len(theta)} rows repeat {groups.max() + 1} values of "
         f"{first_few([names[i] for i in repeated])}, so each value is taken as one simulation. "
-        f"Set dataset.groups to a file, or to {NO_GROUPS}, to decide otherwise."
+        f"Set dataset.groups to a file, or to {NO_FILE}, to decide otherwise."
     )
     return groups, (note,)
 
 
 def _read_groups(path: str | Path, rows: int) -> NDArray:
-    if str(path).lower() == NO_GROUPS:
+    if str(path).lower() == NO_FILE:
         return np.arange(rows)
     table = read_table(path)
     if not table.named and sum(column.size for column in table.columns.values()) == rows:

@@ -1,0 +1,68 @@
+"""How every workflow starts and ends: a claimed folder, and a report in it."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from scatflow.core.files import read_versioned_json
+from scatflow.core.records import from_record, to_record
+from scatflow.core.settings import with_absolute_paths
+from scatflow.store.runs import FORMAT, Run, claim
+from scatflow.workflows.settings import Settings, TrainSettings
+
+# These change where and how the work is done, not its result.
+CIRCUMSTANCES = ("out", "device", "shard", "logger")
+
+
+@dataclass(frozen=True, repr=False)
+class Outcome:
+    folder: Path
+    report: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return f"Outcome({self.folder})"
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    @property
+    def score(self) -> float | None:
+        """The mean log density of the validation rows."""
+        return self.report.get("training", {}).get("score")
+
+    @property
+    def text(self) -> str:
+        from scatflow.report.terminal import terminal_text
+
+        page = self.folder / "report.html"
+        ending = f"Report: {page}" if page.exists() else f"Results: {self.folder}"
+        return f"{terminal_text(self.report).rstrip()}\n\n{ending}".lstrip()
+
+
+def settings_record(settings: Settings) -> dict[str, Any]:
+    record = to_record(with_absolute_paths(settings), {})
+    return {key: value for key, value in record.items() if key not in CIRCUMSTANCES}
+
+
+def training_settings(record: dict[str, Any]) -> TrainSettings:
+    """The settings of a stored training run."""
+    return from_record(TrainSettings, record, {})
+
+
+def open_run(settings: Settings, command: str) -> AbstractContextManager[Run]:
+    return claim(settings.out, command, settings_record(settings))
+
+
+def finish(run: Run, report: dict[str, Any], figures: bool) -> Outcome:
+    from scatflow.report.output import write_report
+
+    report = {"command": run.record["command"], **report}
+    write_report(report, run.folder, figures)
+    run.record.pop("error", None)
+    run.update(status="finished")
+    return Outcome(run.folder, report)
+
+
+def stored(run: Run) -> Outcome:
+    return Outcome(run.folder, read_versioned_json(run.folder / "report.json", FORMAT))
