@@ -1,0 +1,2 @@
+# Built-in galaxy mocks in a periodic box.
+_type_: GalaxiesConfig

@@ -1,0 +1,2 @@
+# Built-in convergence maps.
+_type_: LensingConfig

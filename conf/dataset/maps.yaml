@@ -1,0 +1,2 @@
+# Your own maps.
+_type_: MapsConfig

@@ -1,0 +1,3 @@
+sbc: true
+ood: true
+figures: true

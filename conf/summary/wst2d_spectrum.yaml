@@ -1,0 +1,1 @@
+statistics: [wst2d, spectrum]

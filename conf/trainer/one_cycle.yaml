@@ -1,0 +1,1 @@
+schedule: one_cycle

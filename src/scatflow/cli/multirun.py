@@ -1,0 +1,164 @@
+"""`-m`: one job per combination of values, through Hydra's sweeper and launchers."""
+
+import hashlib
+import itertools
+import math
+import os
+import re
+import traceback
+from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import hydra
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+from submitit.core.utils import FailedSubmissionError, UncompletedJobError
+
+from scatflow.cli.compose import PRIMARY, Composer
+from scatflow.cli.errors import EXPECTED, complain, describe
+from scatflow.cli.overrides import Override, parse_override, quoted
+from scatflow.core.errors import DivergedError, ScatflowError, require
+from scatflow.core.resources import available_cores
+from scatflow.store.runs import RECORD, new_folder
+
+HYDRA_FOLDER = ".hydra"
+LONGEST_NAME = 80
+THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+
+
+@dataclass
+class JobResult:
+    name: str
+    status: str  # finished, diverged or failed
+    text: str
+    score: float | None = None
+
+    def __float__(self) -> float:
+        """What a sweeper that optimises, such as Optuna's, reads."""
+        return math.nan if self.score is None else float(self.score)
+
+    def show(self) -> None:
+        if self.status == "finished":
+            print(f"[{self.name}]\n{self.text}\n", flush=True)
+        else:
+            complain(f"{self.name} {self.status}: {self.text}")
+
+
+@dataclass
+class Job:
+    """What Hydra calls for each combination, in this process or in another."""
+
+    composer: Composer
+    fixed: list[Override]
+    root: Path
+
+    def __call__(self, _: DictConfig) -> JobResult:
+        arguments: Any = OmegaConf.to_container(HydraConfig.get().overrides.task)  # type: ignore[arg-type]
+        swept = [parse_override(self.composer.command, argument) for argument in arguments]
+        name = job_name(swept, self.fixed) or "job"
+        try:
+            outcome = self.composer.command.run(self.settings(swept))
+            result = JobResult(name, "finished", outcome.text, outcome.score)
+        except DivergedError as error:
+            result = JobResult(name, "diverged", str(error))
+        except EXPECTED as error:
+            result = JobResult(name, "failed", describe(error))
+        except Exception as error:
+            traceback.print_exc()
+            result = JobResult(name, "failed", repr(error))
+        result.show()
+        return result
+
+    def settings(self, swept: Sequence[Override]) -> Any:
+        settings = self.composer.settings([*self.fixed, *swept])
+        if hasattr(settings, "shard"):
+            # The shards of one piece of work fill one folder.
+            name = job_name([o for o in swept if o.path[0] != "shard"], self.fixed)
+        else:
+            name = job_name(swept, self.fixed) or "job"
+        return replace(settings, out=str(self.root / name))
+
+
+def job_name(swept: Sequence[Override], fixed: Sequence[Override] = ()) -> str:
+    """A folder name such as `flow=nsf+seed=2`. A hash stands for whatever is left out."""
+    given = {o.key: o.values[0] for o in [*fixed, *swept] if o.path[0] == "sweep" or o in swept}
+    search = given.pop("sweep.file", None)
+    if search:
+        given |= {"sweep": Path(search).stem, "trial": given.pop("sweep.trial", 0)}
+    exact = "+".join(f"{key}={given[key]}" for key in sorted(given))
+    safe = "+".join(f"{_safe(key)}={_safe(str(given[key]).lower())}" for key in sorted(given))
+    if safe == exact and len(safe) <= LONGEST_NAME:
+        return safe
+    mark = hashlib.sha256(os.fsencode(exact)).hexdigest()[:10]
+    return f"{safe[: LONGEST_NAME - len(mark) - 1]}+{mark}"
+
+
+def _safe(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "_", text, flags=re.ASCII).strip("_")
+
+
+def combinations(swept: Sequence[Override]) -> Iterator[list[Override]]:
+    listed = [override for override in swept if override.values]
+    for values in itertools.product(*(override.values for override in listed)):
+        yield [replace(o, values=(value,)) for o, value in zip(listed, values, strict=True)]
+
+
+def multirun(composer: Composer, overrides: list[Override]) -> int:
+    """Run every job, whatever happens to the others, and return the exit code."""
+    swept = [override for override in overrides if override.sweep]
+    fixed = [override for override in overrides if not override.sweep]
+    out = next((o.values[0] for o in fixed if o.key == "out"), None)
+    job = Job(composer, fixed, Path(out or new_folder(composer.command.name)))
+    # Making every job's settings now stops a mistake before any work.
+    folders = [Path(job.settings(chosen).out) for chosen in combinations(swept)]
+    require(not job.root.is_file(), f"out={job.root} is a file; name a folder")
+    require(
+        job.root in folders or not (job.root / RECORD).exists(),
+        f"out={job.root} holds a single run; choose another out for the jobs of -m",
+    )
+
+    results = _launch(job, swept, len(folders))
+    # Sweepers that optimise keep their jobs' results to themselves.
+    if results is None:
+        return 0
+    statuses = [result.status for result in results]
+    others = "".join(f", {statuses.count(s)} {s}" for s in ("diverged", "failed") if s in statuses)
+    print(f"{statuses.count('finished')} of {len(results)} jobs finished{others}: {job.root}")
+    return int("failed" in statuses or "finished" not in statuses)
+
+
+def _launch(job: Job, swept: list[Override], count: int) -> list[JobResult] | None:
+    folder = re.sub(r"(\\*)\$\{", r"\1\1\\${", str(job.root / HYDRA_FOLDER))
+    arguments = [f"hydra.sweep.dir={quoted(folder)}", *job.composer.hydra_overrides]
+    launcher = hydra.compose(PRIMARY, arguments, return_hydra_config=True).hydra.launcher
+    with ExitStack() as stack:
+        if "n_jobs" in launcher:
+            cores = available_cores()
+            workers = min(count, launcher.n_jobs if launcher.n_jobs > 0 else cores)
+            threads = dict.fromkeys(THREAD_LIMITS, str(max(1, cores // workers)))
+            stack.enter_context(patch.dict(os.environ, threads))
+            arguments.append(f"hydra.launcher.n_jobs={workers}")
+        arguments += [override.for_sweeper() for override in swept]
+        engine: Any = GlobalHydra.instance().hydra
+        try:
+            batches = engine.multirun(PRIMARY, job, arguments)
+        except FailedSubmissionError as error:
+            raise ScatflowError(f"the jobs could not be submitted: {error}") from error
+        except (BrokenExecutor, UncompletedJobError) as error:
+            raise ScatflowError(
+                "a job was killed before it finished; run the same command to carry on"
+            ) from error
+    if batches is None:
+        return None
+    results = [returned.return_value for batch in batches for returned in batch]
+    if "submitit_folder" in launcher:
+        # Those jobs wrote to their log files.
+        for result in results:
+            result.show()
+    return results
