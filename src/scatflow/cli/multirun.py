@@ -59,7 +59,7 @@ class Job:
     root: Path
 
     def __call__(self, _: DictConfig) -> JobResult:
-        arguments: Any = OmegaConf.to_container(HydraConfig.get().overrides.task)  # type: ignore[arg-type]
+        arguments: Any = OmegaConf.to_container(HydraConfig.get().overrides.task)
         swept = [parse_override(self.composer.command, argument) for argument in arguments]
         name = job_name(swept, self.fixed) or "job"
         try:

@@ -59,8 +59,9 @@ def parse_override(command: Command, argument: str, multirun: bool = False) -> O
     if found.is_path:
         return _files(path, text, may_sweep=multirun and key != "out")
 
+    text = _WORD.sub(_quote_accents, text)
     try:
-        parsed = _PARSER.parse_override(f"key={_WORD.sub(_quote_accents, text)}")
+        parsed = _PARSER.parse_override(f"key={text}")
     except OverrideParseException as error:
         raise ScatflowError(f"cannot read {argument}: check its brackets and quotes") from error
     if not parsed.is_sweep_override():
@@ -71,7 +72,7 @@ def parse_override(command: Command, argument: str, multirun: bool = False) -> O
     values = parsed.sweep_iterator(Transformer.identity) if parsed.is_discrete_sweep() else ()
     plain = tuple(parsed._convert_value(value) for value in values)
     require(plain or not parsed.is_discrete_sweep(), f"{argument} holds no values")
-    return Override(path, plain, sweep=parsed.input_line.removeprefix("key="))
+    return Override(path, plain, sweep=text)
 
 
 def _look_up(command: Command, key: str) -> tuple[tuple[str, ...], Key]:

@@ -26,6 +26,7 @@ class Key:
 @functools.cache
 def keys_of(settings_class: type) -> dict[str, Key]:
     """Every dotted key, under any choice of dataset."""
+    sections: dict[str, list[Any]]
     sections = {"sweep": [SweepConfig]} if issubclass(settings_class, TrainSettings) else {}
     keys = {}
     for field in dataclasses.fields(settings_class):
@@ -55,7 +56,7 @@ def near_miss(word: str, known: Iterable[str]) -> str:
     return f"; did you mean {by_lower_case[close[0]]}?" if close else ""
 
 
-def build(section: type, given: dict[str, Any], prefix: str = "", base: Any = None) -> Any:
+def build(section: Any, given: dict[str, Any], prefix: str = "", base: Any = None) -> Any:
     """Make a dataclass from the values that were given, and otherwise from `base` or defaults."""
     fields = {field.name: field for field in dataclasses.fields(section)}
     for name in given:
@@ -70,7 +71,8 @@ def build(section: type, given: dict[str, Any], prefix: str = "", base: Any = No
             start = suitable_summary(values.get("dataset") or _default(fields["dataset"]))
             require(start or not given[name], "dataset=table has its columns, so takes no summary")
         values[name] = _convert(_hints(section)[name], given[name], prefix + name, start)
-    return dataclasses.replace(base, **values) if type(base) is section else section(**values)
+    inherited = vars(base) if type(base) is section else {}
+    return section(**inherited | values)
 
 
 def _convert(kind: Any, value: Any, key: str, base: Any = None) -> Any:

@@ -1,0 +1,24 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint
+
+demo: $(BIN)/scatflow
+	$(BIN)/python train.py
+	$(BIN)/python train.py experiment=lensing_ood
+
+test: $(BIN)/scatflow
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+lint: $(BIN)/scatflow
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The command is installed last, so an install that was cut short is taken up again.
+$(BIN)/scatflow: requirements.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements.txt
+	$(BIN)/pip install --quiet --no-deps -e .
+	touch $@
