@@ -1,0 +1,54 @@
+"""Wavelet scattering and normalizing flows, from catalogues and maps to calibrated posteriors.
+
+Names load on first use, so importing this package is quick.
+"""
+
+from importlib import import_module
+from typing import Any
+
+WORKFLOWS = (
+    "simulate",
+    "summarize",
+    "train",
+    "evaluate",
+    "ensemble",
+    "predict",
+    "compare",
+    "scan",
+    "mitigate",
+    "plot",
+)
+_EXPORTS = {
+    "core.catalog": ("Catalog",),
+    "core.errors": ("ScatflowError",),
+    "core.table": ("SummaryTable",),
+    "datasets.catalogs.config": ("CatalogsConfig", "ColumnNames"),
+    "datasets.galaxies.config": ("CmassSgcConfig", "GalaxiesConfig", "HalosConfig", "SurveyConfig"),
+    "datasets.maps.config": ("HscChallengeConfig", "LensingConfig", "MapsConfig"),
+    "datasets.table.config": ("TableConfig",),
+    "diagnostics.detection": ("partial_auc",),
+    "evaluation.config": ("DiagnosticsConfig",),
+    "evaluation.model": ("Model",),
+    "evaluation.saved": ("load",),
+    "models.config": ("CompressConfig", "DetectorConfig", "FlowConfig"),
+    "scattering.transform2d": ("Scattering2D",),
+    "scattering.transform3d": ("Scattering3D",),
+    "store.tables": ("load_table",),
+    "summaries.catalogs.config": ("CatalogSummaryConfig",),
+    "summaries.maps.config": ("MapSummaryConfig",),
+    "training.config": ("LoggerConfig", "PriorConfig", "SplitConfig", "TrainerConfig"),
+    "workflows.keywords": WORKFLOWS,
+    "workflows.settings": ("ShardConfig",),
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -59,6 +59,9 @@ class SummaryTable:
     def __len__(self) -> int:
         return len(self.x)
 
+    def counts(self) -> dict[str, int]:
+        return {"rows": len(self), "simulations": len(np.unique(self.groups))}
+
     def rows(self, index: NDArray) -> "SummaryTable":
         theta = None if self.theta is None else self.theta[index]
         return replace(self, x=self.x[index], groups=self.groups[index], theta=theta)

@@ -47,13 +47,13 @@ def _in_workers(work: Callable[[Any], Any], items: Sequence[Any], workers: int) 
             workers,
             return_as="generator",
             max_nbytes=None,
-            initializer=_follow_parent,
+            initializer=follow_parent,
             initargs=(os.getpid(),),
         )
         yield from pool(delayed(work)(item) for item in items)
 
 
-def _follow_parent(parent: int) -> None:
+def follow_parent(parent: int) -> None:
     """Leave Ctrl-C and all messages to the parent, and never outlive it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     warnings.simplefilter("ignore")

@@ -56,7 +56,9 @@ def p_values(scores: NDArray, calibration: NDArray) -> NDArray:
 
 def _levels(inlier_scores: ArrayLike, outlier_scores: ArrayLike) -> tuple[NDArray, NDArray, int]:
     """Number the distinct scores from the highest down."""
-    inliers, outliers = (np.asarray(s, dtype=float).ravel() for s in (inlier_scores, outlier_scores))
+    inliers, outliers = (
+        np.asarray(s, dtype=float).ravel() for s in (inlier_scores, outlier_scores)
+    )
     require(len(inliers) and len(outliers), "a ROC curve needs both inlier and outlier scores")
     scores = np.concatenate([inliers, outliers])
     require(not np.isnan(scores).any(), f"{np.isnan(scores).sum()} scores are NaN")

@@ -7,21 +7,24 @@ import numpy as np
 from scatflow.core.table import SummaryTable
 from scatflow.evaluation.estimates import spread_over_groups
 from scatflow.evaluation.model import Model
-from scatflow.models.posterior import Member, Posterior, stack
+from scatflow.models.posterior import Posterior
 
 DISAGREEMENT_ROWS = 500
 
 
-def with_posterior(
-    model: Model, members: list[Member], validation: SummaryTable, stacked: bool
-) -> Model:
-    """Give `model` the mixture of `members`, with uniform or stacked weights."""
-    assert validation.theta is not None
-    posterior = Posterior(members, np.full(len(members), 1 / len(members)))
-    if len(members) == 1:
-        return replace(model, posterior=posterior, held_out_disagreement=None)
-    if stacked:
-        weights = stack(posterior.member_log_probs(validation.theta, validation.x))
-        posterior = replace(posterior, weights=weights)
-    disagreement = posterior.disagreement(spread_over_groups(validation, DISAGREEMENT_ROWS).x)
-    return replace(model, posterior=posterior, held_out_disagreement=np.sort(disagreement))
+def with_posterior(model: Model, posterior: Posterior, validation: SummaryTable) -> Model:
+    disagreement = None
+    if len(posterior.members) > 1:
+        rows = spread_over_groups(validation, DISAGREEMENT_ROWS)
+        disagreement = np.sort(posterior.disagreement(rows.x))
+    return replace(model, posterior=posterior, held_out_disagreement=disagreement)
+
+
+def pooled_detector(models: list[Model]) -> Model:
+    """Detectors that were calibrated on the same rows, averaged."""
+    detector = replace(
+        models[0].detector,
+        scorers=[scorer for model in models for scorer in model.detector.scorers],
+        held_out=[values for model in models for values in model.detector.held_out],
+    )
+    return replace(models[0], detector=detector)

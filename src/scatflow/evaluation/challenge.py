@@ -40,8 +40,7 @@ def evaluate_challenge(
                 entry.update(zip(("shift", "shift_error", "p_value"), values, strict=True))
         examples = np.unique(table.groups, return_index=True)[1][:EXAMPLES]
         section[name] = {
-            "rows": len(table),
-            "simulations": len(np.unique(table.groups)),
+            **table.counts(),
             "flagged": (model.p_value(x) < SIGNIFICANCE).mean(),
             "parameters": {
                 parameter: {"verdict": verdict, **entry}

@@ -21,7 +21,7 @@ class DiagnosticsConfig:
     tolerance: float = 0.5  # the largest shift that counts as robust, in posterior widths
     # Detection on distorted copies of held-out maps. Unset: every family, for task=ood.
     distortions: list[str] | None = None
-    distorted_maps: int = 300  # per family and strength
+    distorted_maps: int | None = None  # per family and strength; unset: up to 300
 
     def __post_init__(self) -> None:
         require_positive(

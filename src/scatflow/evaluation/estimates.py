@@ -8,12 +8,15 @@ from numpy.typing import NDArray
 from scatflow.core.errors import first_few, require
 from scatflow.core.seeds import stream
 from scatflow.core.table import SummaryTable
+from scatflow.evaluation.layout import Layout
 from scatflow.evaluation.model import Model
 
 VALUES_AT_ONCE = 2**22
 
 
-def draws_in_chunks(model: Model, x: NDArray, draws: int, seed: int) -> Iterator[tuple[slice, NDArray]]:
+def draws_in_chunks(
+    model: Model, x: NDArray, draws: int, seed: int
+) -> Iterator[tuple[slice, NDArray]]:
     """Yield each slice of rows with its draws, so that memory does not grow with the rows."""
     rng = stream(seed, "posterior draws")
     step = max(VALUES_AT_ONCE // (draws * len(model.parameters)), 1)
@@ -22,7 +25,7 @@ def draws_in_chunks(model: Model, x: NDArray, draws: int, seed: int) -> Iterator
         yield rows, model.require_posterior().sample(x[rows], draws, rng)
 
 
-def true_parameters(model: Model, table: SummaryTable, name: str) -> NDArray:
+def true_parameters(model: Layout, table: SummaryTable, name: str) -> NDArray:
     """The table's values of the model's parameters."""
     missing = [parameter for parameter in model.parameters if parameter not in table.parameters]
     require(not missing, f"{name} has no true values of {first_few(missing)}")

@@ -40,8 +40,7 @@ def evaluate_ood(
     detector, x = model.detector, model.rows(inliers)
     scores = detector.score(x)
     section: dict[str, Any] = {
-        "rows": len(inliers),
-        "simulations": len(np.unique(inliers.groups)),
+        **inliers.counts(),
         "false_alarms": (detector.p_value(scores) < SIGNIFICANCE).mean(),
         "smallest_p_value": detector.smallest_p_value,
         "chance": CHANCE,

@@ -33,14 +33,10 @@ def evaluate_sbc(model: Model, table: SummaryTable, draws: int, seed: int) -> di
     mean, std, rank, joint = (np.concatenate(parts) for parts in collected.values())
 
     errors = normalised_rmse(truth[:, varying], mean[:, varying], support.spread)
-    log_prob, log_prob_error = mean_and_error(model.log_prob(truth, x), table.groups)
     section = {
-        "rows": len(table),
-        "simulations": len(np.unique(table.groups)),
+        **table.counts(),
         "draws": draws,
-        "log_prob": log_prob,
-        "log_prob_error": log_prob_error,
-        "gain": log_prob + model.prior.select(varying.tolist()).log_volume,
+        **log_score(model, table),
         "parameters": {
             model.parameters[i]: {
                 **_calibration(rank[:, i], table.groups),
@@ -57,6 +53,15 @@ def evaluate_sbc(model: Model, table: SummaryTable, draws: int, seed: int) -> di
     if pair := challenge_pair(model):
         section["inference_score"] = inference_score(truth[:, pair], mean[:, pair], std[:, pair])
     return section
+
+
+def log_score(model: Model, table: SummaryTable) -> dict[str, float]:
+    """The mean log density at the truth, and its gain over a uniform prior within the bounds."""
+    truth = true_parameters(model, table, "the held-out table")
+    mean, error = map(float, mean_and_error(model.log_prob(truth, table), table.groups))
+    varying = np.flatnonzero(model.require_posterior().members[0].support.varying)
+    gain = mean + model.prior.select(varying.tolist()).log_volume
+    return {"log_prob": mean, "log_prob_error": error, "gain": gain}
 
 
 def challenge_pair(model: Model) -> list[int] | None:

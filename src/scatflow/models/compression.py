@@ -5,25 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from scatflow.models.regression import (
-    cross_fitted_ridge,
-    monomials,
-    polynomial,
-    principal_axes,
-    whitener,
-)
+from scatflow.models.regression import Ridge, monomials, polynomial, whitener
 
 MOST_TARGETS = 130
+COMPONENTS_PER_PARAMETER = 3
 SIGNIFICANCE = 3.0  # a canonical component must predict left-out groups by this many sigma
+WORTH_MAGNITUDES = 0.25  # the share of some target's remaining variance that they must explain
 
 
 @dataclass(frozen=True, eq=False)
 class Projection:
     centre: NDArray
-    matrix: NDArray  # (columns, components)
+    matrix: NDArray  # (features, components)
+    magnitudes: bool = False  # whether the features are the columns and their absolute values
 
     def __call__(self, z: NDArray) -> NDArray:
-        return (z - self.centre) @ self.matrix
+        features = np.hstack([z, np.abs(z)]) if self.magnitudes else z
+        return (features - self.centre) @ self.matrix
 
 
 def fit_pca(z: NDArray, components: int) -> Projection:
@@ -33,31 +31,44 @@ def fit_pca(z: NDArray, components: int) -> Projection:
 
 
 def fit_cca(
-    z: NDArray, theta: NDArray, groups: NDArray, components: int | None
+    z: NDArray, theta: NDArray, groups: NDArray, components: int | None, try_magnitudes: bool
 ) -> tuple[Projection, NDArray]:
     """Shrunken canonical components of `z` against cubic polynomials of standardised `theta`.
 
-    Also returns the training rows' components, cross-fitted. A flow trained on in-sample
+    Each component keeps the size of its correlation, so a flow starts out ignoring weak ones.
+    Also returns the training rows' components, cross-fitted: a flow trained on in-sample
     components would learn residuals that are tighter than those of new data.
     """
-    simulations = len(np.unique(groups))
-    terms = polynomial(theta, monomials(theta.shape[1], 3, min(MOST_TARGETS, simulations // 4)))
+    simulations, parameters = len(np.unique(groups)), theta.shape[1]
+    terms = polynomial(theta, monomials(parameters, 3, min(MOST_TARGETS, simulations // 4)))
     terms -= terms.mean(0)
-    centre = z.mean(0)
-    centred = z - centre
-    # The first fit finds the canonical directions, so that the second can shrink each alone.
     targets = terms @ whitener(terms)
-    _, predicted = cross_fitted_ridge(centred, targets, groups)
-    unexplained = targets - predicted
+    centre = z.mean(0)
+    ridge = Ridge(z - centre, groups)
+    unexplained = targets - ridge.fit(targets)[1]
+    magnitudes = try_magnitudes and _scatter_tells(z, unexplained, groups)
+    if magnitudes:
+        z = np.hstack([z, np.abs(z)])
+        centre = z.mean(0)
+        ridge = Ridge(z - centre, groups)
+        unexplained = targets - ridge.fit(targets)[1]
+    # The first fit finds the canonical directions, so that the second can shrink each alone.
     targets = targets @ np.linalg.eigh(unexplained.T @ unexplained)[1]
-    weights, predicted = cross_fitted_ridge(centred, targets, groups)
+    weights, predicted = ridge.fit(targets)
 
     if components is None:
         explained = 1 - ((targets - predicted) ** 2).mean(0)
         useful = int((explained > SIGNIFICANCE**2 / simulations).sum())
-        components = int(np.clip(useful, theta.shape[1], 3 * theta.shape[1]))
-    weights, predicted = weights[:, :components], predicted[:, :components]
+        components = int(np.clip(useful, parameters, COMPONENTS_PER_PARAMETER * parameters))
     # Where there are few columns, cross-fitting alone would fill the surplus directions.
-    variance, axes = principal_axes(centred @ weights)
-    unit = axes / np.sqrt(variance)
-    return Projection(centre, weights @ unit), predicted @ unit
+    components = min(components, len(ridge.variance))
+    return Projection(centre, weights[:, :components], magnitudes), predicted[:, :components]
+
+
+def _scatter_tells(z: NDArray, unexplained: NDArray, groups: NDArray) -> bool:
+    """Whether the parameters set the columns' scatter, which no linear map can see."""
+    size = np.abs(z)
+    remaining = unexplained - Ridge(size - size.mean(0), groups).fit(unexplained)[1]
+    white = whitener(unexplained)
+    least = np.linalg.eigvalsh((remaining @ white).T @ (remaining @ white) / len(z))[0]
+    return bool(1 - least > WORTH_MAGNITUDES)

@@ -8,11 +8,11 @@ from scatflow.core.errors import require, require_choice, require_positive
 @dataclass
 class FlowConfig:
     kind: str = "nsf"  # maf: affine transforms; nsf: the last `splines` of them are splines
-    transforms: int = 5
+    transforms: int = 4
     hidden: int = 64  # units per layer
     blocks: int = 1  # hidden layers after the first, as in nflows and sbi
     activation: str = "silu"  # or relu
-    dropout: float = 0.0
+    dropout: float | None = None  # unset: chosen from the number of training rows
     batch_norm: bool = False
     splines: int = 2  # nsf only
     bins: int = 8  # per spline
@@ -31,7 +31,7 @@ class FlowConfig:
         )
         require(self.blocks >= 0, f"flow.blocks cannot be negative, got {self.blocks}")
         require(2 <= self.bins <= 128, f"flow.bins must be from 2 to 128, not {self.bins}")
-        require(0 <= self.dropout < 1, f"flow.dropout must be in [0, 1), not {self.dropout}")
+        require(0 <= (self.dropout or 0) < 1, f"flow.dropout must be in [0, 1), not {self.dropout}")
 
 
 @dataclass

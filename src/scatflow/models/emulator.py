@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from scatflow.models.compression import Projection
 from scatflow.models.regression import (
-    cross_fitted_ridge,
+    Ridge,
     monomials,
     polynomial,
     principal_axes,
@@ -55,9 +55,10 @@ class Emulator:
         size = terms.std(0).clip(1e-12) * 2.0 ** exponents.sum(1)
         design = (terms - terms.mean(0)) / size
         # Turn to the directions of least noise first, so that each gets its own shrinkage.
-        noise = scores - cross_fitted_ridge(design, scores, groups)[1]
+        ridge = Ridge(design, groups)
+        noise = scores - ridge.fit(scores)[1]
         turn = np.linalg.eigh(noise.T @ noise)[1]
-        weights, predicted = cross_fitted_ridge(design, scores @ turn, groups)
+        weights, predicted = ridge.fit(scores @ turn)
         noise = scores @ turn - predicted
         unit = 1 / noise.std(0).clip(1e-6)
         to_modes, weights = to_modes @ turn * unit, weights * unit / size[:, None]

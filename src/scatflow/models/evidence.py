@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from scatflow.core.table import Column
 from scatflow.models.emulator import Emulator
-from scatflow.models.regression import cross_fitted_ridge, monomials, polynomial, principal_axes
+from scatflow.models.regression import Ridge, monomials, polynomial, principal_axes
 
 MOST_BANDS = 6
 UNLABELLED_BANDS = 4
@@ -59,7 +59,7 @@ class Evidence:
         evidence = cls(emulator, scatter, subspaces, monomials(u.shape[1], 2, len(z) // 50))
         levels = np.log(evidence._misfit(best, residuals, pull).statistics + 1e-3)
         terms = polynomial(best, evidence.trend_exponents)
-        trend, _ = cross_fitted_ridge(terms - terms.mean(0), levels - levels.mean(0), groups)
+        trend, _ = Ridge(terms - terms.mean(0), groups).fit(levels - levels.mean(0))
         trend[:, evidence.names.index(PRIOR)] = 0
         return replace(evidence, trend=trend)
 

@@ -137,7 +137,7 @@ def _autoregressive(config: FlowConfig, features: int, context: int, spline: boo
         "num_blocks": config.blocks,
         "use_residual_blocks": False,
         "activation": ACTIVATIONS[config.activation],
-        "dropout_probability": config.dropout,
+        "dropout_probability": config.dropout or 0.0,
         "use_batch_norm": config.batch_norm,
     }
     if spline:

@@ -81,6 +81,19 @@ class Posterior:
     members: list[Member]
     weights: NDArray
 
+    @classmethod
+    def uniform(cls, members: list[Member]) -> "Posterior":
+        return cls(members, np.full(len(members), 1 / len(members)))
+
+    @classmethod
+    def pooled(cls, parts: list["Posterior"]) -> "Posterior":
+        """An equal mixture of mixtures."""
+        members = [member for part in parts for member in part.members]
+        return cls(members, np.concatenate([part.weights for part in parts]) / len(parts))
+
+    def stacked(self, theta: NDArray, x: NDArray) -> "Posterior":
+        return Posterior(self.members, stack(self.member_log_probs(theta, x)))
+
     def member_log_probs(self, theta: NDArray, x: NDArray) -> NDArray:
         return np.array([member.log_prob(theta, x) for member in self.members])
 
@@ -113,7 +126,9 @@ class Posterior:
         """The scatter of the members' means in units of their width, rms over parameters."""
         first = self.members[0]
         # Every row and member gets the same balanced noise, so the value depends on the row alone.
-        noise = stream(0, "disagreement").normal(size=(DISAGREEMENT_DRAWS // 2, first.flow.features))
+        noise = stream(0, "disagreement").normal(
+            size=(DISAGREEMENT_DRAWS // 2, first.flow.features)
+        )
         noise = np.broadcast_to([*noise, *-noise], (len(x), DISAGREEMENT_DRAWS, noise.shape[1]))
         moments = []
         for member in self.members:

@@ -50,29 +50,32 @@ def whitener(centred: NDArray) -> NDArray:
     return axes / np.sqrt(variance)
 
 
-def cross_fitted_ridge(x: NDArray, y: NDArray, groups: NDArray) -> tuple[NDArray, NDArray]:
-    """Regress centred `y` on centred `x`, each target with the shrinkage that predicts it best.
+class Ridge:
+    """Regressions on centred `x`, each target with the shrinkage that predicts it best."""
 
-    Returns the weights, and each row's prediction from a fit that left out its whole group.
-    """
-    variance, axes = principal_axes(x)
-    lengths = np.sqrt(variance * len(x))
-    basis = x @ (axes / lengths)
-    projections = basis.T @ y
-    blocks = _blocks_by_size(groups)
-    least = np.full(y.shape[1], np.inf)
-    weights, residuals = np.zeros_like(projections), np.zeros_like(y)
-    for shrinkage in SHRINKAGES[::-1] * variance.mean():
-        kept = variance / (variance + shrinkage)
-        shrunk = kept[:, None] * projections
-        left_out = _left_out_residuals(basis * np.sqrt(kept), y - basis @ shrunk, blocks)
-        error = (left_out**2).sum(0)
-        better = error < least
-        least[better], weights[:, better] = error[better], shrunk[:, better]
-        residuals[:, better] = left_out[:, better]
-        if (error > 1.1 * least).all():
-            break
-    return (axes / lengths) @ weights, y - residuals
+    def __init__(self, x: NDArray, groups: NDArray) -> None:
+        self.variance, axes = principal_axes(x)
+        self.to_basis = axes / np.sqrt(self.variance * len(x))
+        self.basis = x @ self.to_basis
+        self.blocks = _blocks_by_size(groups)
+
+    def fit(self, y: NDArray) -> tuple[NDArray, NDArray]:
+        """The weights for centred `y`, and each row's prediction with its whole group left out."""
+        projections = self.basis.T @ y
+        least = np.full(y.shape[1], np.inf)
+        weights, residuals = np.zeros_like(projections), np.zeros_like(y)
+        for shrinkage in SHRINKAGES[::-1] * self.variance.mean():
+            kept = self.variance / (self.variance + shrinkage)
+            shrunk = kept[:, None] * projections
+            root = self.basis * np.sqrt(kept)
+            left_out = _left_out_residuals(root, y - self.basis @ shrunk, self.blocks)
+            error = (left_out**2).sum(0)
+            better = error < least
+            least[better], weights[:, better] = error[better], shrunk[:, better]
+            residuals[:, better] = left_out[:, better]
+            if (error > 1.1 * least).all():
+                break
+        return self.to_basis @ weights, y - residuals
 
 
 def _blocks_by_size(groups: NDArray) -> list[NDArray]:

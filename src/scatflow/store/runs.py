@@ -18,6 +18,7 @@ from scatflow.core.files import read_versioned_json, write_json, write_text
 
 FORMAT = 1
 RECORD, CONFIG, LOCK = "run.json", "config.yaml", ".lock"
+CHECKPOINT = "checkpoint.pt"
 PACKAGES = ("scatflow", "numpy", "scipy", "numba", "torch", "nflows", "pytorch-lightning")
 
 
@@ -57,7 +58,9 @@ class Run:
 
 
 def new_folder(command: str) -> Path:
-    return Path("outputs") / f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{command}_{secrets.token_hex(3)}"
+    return (
+        Path("outputs") / f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{command}_{secrets.token_hex(3)}"
+    )
 
 
 @contextmanager

@@ -50,7 +50,9 @@ def simulate(settings: SimulateSettings) -> Outcome:
         if run.is_done_with(inputs):
             return stored(run)
         if waiting := sum(not _is_written(job) for job in jobs):
-            note = f"This shard is done. {PARAMETERS} is written when the other {waiting} parts are."
+            note = (
+                f"This shard is done. {PARAMETERS} is written when the other {waiting} parts are."
+            )
             return Outcome(run.folder, {"command": "simulate", "notes": [note]})
         _write_parameters(source, None if of_maps else jobs, run.folder)
         data = {"rows": len(source.groups), "simulations": len(np.unique(source.groups))}

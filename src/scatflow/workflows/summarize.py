@@ -10,9 +10,11 @@ from scatflow.core.hashing import digest
 from scatflow.core.table import SummaryTable
 from scatflow.datasets.filling import fill, source_jobs, source_table
 from scatflow.datasets.table.config import TableConfig
+from scatflow.store.runs import Run
 from scatflow.store.tables import save_table
 from scatflow.workflows.outcome import Outcome, finish, open_run, stored
 from scatflow.workflows.settings import SimulateSettings, SummarizeSettings
+from scatflow.workflows.tables import dataset_table
 
 Seeded = TypeVar("Seeded", SummarizeSettings, SimulateSettings)
 
@@ -20,7 +22,8 @@ Seeded = TypeVar("Seeded", SummarizeSettings, SimulateSettings)
 def summarize(settings: SummarizeSettings) -> Outcome:
     settings = with_one_seed(settings)
     dataset: Any = settings.dataset
-    require(not isinstance(dataset, TableConfig), "dataset=table is summarised already")
+    if isinstance(dataset, TableConfig):
+        return _pack(settings, dataset_table(dataset, None, settings.device))
     assert settings.summary is not None
     source = dataset.source(settings.summary, settings.device)
     jobs = source_jobs(source)
@@ -38,9 +41,7 @@ def summarize(settings: SummarizeSettings) -> Outcome:
             note = f"This shard is done. The table is written when the other {waiting} parts are."
             return Outcome(run.folder, {"command": "summarize", "notes": [note]})
         table = _cut(source_table(source, settings.device), settings.summary.j_min)
-        save_table(table, run.folder)
-        data = {**describe(table), "columns": len(table.columns), "computed_rows": computed}
-        return finish(run, {"data": data, "notes": _notes(table)}, figures=False)
+        return _save(run, table, computed_rows=computed)
 
 
 def with_one_seed(settings: Seeded) -> Seeded:
@@ -52,8 +53,17 @@ def with_one_seed(settings: Seeded) -> Seeded:
     return replace(settings, seed=0, dataset=replace(dataset, seed=settings.seed))
 
 
-def describe(table: SummaryTable) -> dict[str, int]:
-    return {"rows": len(table), "simulations": len(np.unique(table.groups))}
+def _pack(settings: SummarizeSettings, table: SummaryTable) -> Outcome:
+    """A user's own files as one labelled table, to serve as a test set."""
+    with open_run(settings, "summarize") as run:
+        done = run.is_done_with(digest([table.x, table.theta, table.groups, table.columns]))
+        return stored(run) if done else _save(run, table)
+
+
+def _save(run: Run, table: SummaryTable, **counts: int) -> Outcome:
+    save_table(table, run.folder)
+    data = {**table.counts(), "columns": len(table.columns), **counts}
+    return finish(run, {"data": data, "notes": _notes(table)}, figures=False)
 
 
 def _cut(table: SummaryTable, j_min: float) -> SummaryTable:

@@ -1,0 +1,183 @@
+"""The Lightning module: several networks trained side by side, each stopping on its own."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+
+from scatflow.core.errors import DivergedError
+from scatflow.core.seeds import stream
+from scatflow.evaluation.model import Model
+from scatflow.models.networks import ConditionalFlow
+from scatflow.training.config import TrainerConfig
+from scatflow.training.plans import Plan
+
+SCORE = "validation_score"
+LARGEST_GRADIENT = 5.0
+WARM_UP = 0.15  # of a cycle
+FIRST_RATE = 0.04  # of the peak
+MOST_EPOCHS = 10_000
+
+
+@dataclass
+class Curve:
+    """The losses of one network, by epoch."""
+
+    train: list[float] = field(default_factory=list)
+    validation: list[float] = field(default_factory=list)
+    best_epoch: int | None = None
+    stopped: bool = False
+
+
+class NetworksModule(pl.LightningModule):
+    """Rows stay on the device, and a step's `batch` is only its number within the epoch."""
+
+    def __init__(self, plan: Plan, config: TrainerConfig, seed: int) -> None:
+        super().__init__()
+        assert config.batch_size and config.steps
+        self.automatic_optimization = False
+        self.plan, self.config, self.seed = plan, config, seed
+        self.networks = torch.nn.ModuleList(job.network for job in plan.jobs)
+        self.weights = [list(job.network.parameters()) for job in plan.jobs]
+        self.rows = len(plan.jobs[0].train[0])
+        # Equal batches of at least two rows, since batch norm cannot take one.
+        self.batches = min(math.ceil(self.rows / config.batch_size), self.rows // 2)
+        self.cycling = config.schedule == "one_cycle"
+        planned = math.ceil(config.steps / self.batches) if self.cycling else MOST_EPOCHS
+        self.epochs = min(planned, config.max_epochs or planned)
+        self.epoch = 0
+        self.curves = [Curve() for _ in plan.jobs]
+        self.best: list[dict[str, torch.Tensor]] = [{} for _ in plan.jobs]
+        self.moments: dict[str, Any] | None = None  # the optimiser's, from a checkpoint
+
+    @property
+    def finished(self) -> bool:
+        return self.epoch >= self.epochs or all(curve.stopped for curve in self.curves)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        decay = self.config.weight_decay or 0
+        self.adam = torch.optim.AdamW(self.parameters(), weight_decay=decay, fused=True)
+        if self.moments:
+            self.adam.load_state_dict(self.moments)
+        return self.adam
+
+    def train_dataloader(self) -> range:
+        return range(self.batches)
+
+    def on_train_start(self) -> None:
+        self.data = [[job.network.tensor(part) for part in job.train] for job in self.plan.jobs]
+
+    def on_train_epoch_start(self) -> None:
+        # Seeded by epoch, so that a resumed run equals an uninterrupted one.
+        torch.manual_seed(stream(self.seed, "epoch", self.epoch).integers(2**63))
+        self.active = [index for index, curve in enumerate(self.curves) if not curve.stopped]
+        self.orders = {
+            index: torch.randperm(self.rows, device=self.device).tensor_split(self.batches)
+            for index in self.active
+        }
+        self.totals = dict.fromkeys(self.active, 0.0)
+        self.train()
+
+    def training_step(self, batch: int) -> None:
+        self.adam.zero_grad()
+        for index in self.active:
+            rows = self.orders[index][batch]
+            loss = self.plan.jobs[index].network.loss(*(t[rows] for t in self.data[index])).mean()
+            loss.backward()
+            weights = self.weights[index]
+            if not torch.nn.utils.clip_grad_norm_(
+                weights, LARGEST_GRADIENT, foreach=True
+            ).isfinite():
+                self.networks[index].zero_grad()
+            self.totals[index] += loss.item()
+        self.adam.param_groups[0]["lr"] = self._rate(self.epoch * self.batches + batch)
+        self.adam.step()
+
+    def on_train_batch_end(self, outputs: Any, batch: int, batch_idx: int) -> None:
+        """Validate here, so that the callbacks at the epoch's end see the result."""
+        if batch + 1 < self.batches:
+            return
+        self.eval()
+        for index in self.active:
+            self._validate(index)
+        self.epoch += 1
+        self.trainer.should_stop = self.finished
+
+    def metrics(self, epoch: int) -> dict[str, float]:
+        """What is logged for an epoch. The score is that of the best flow so far."""
+        metrics, losses = {"epoch": float(epoch)}, []
+        for job, curve in zip(self.plan.jobs, self.curves, strict=True):
+            if epoch < len(curve.train):
+                metrics[f"{job.name}/train_loss"] = curve.train[epoch]
+                metrics[f"{job.name}/validation_loss"] = curve.validation[epoch]
+            if isinstance(job.network, ConditionalFlow):
+                losses += filter(math.isfinite, curve.validation[: epoch + 1])
+        return metrics | ({SCORE: -min(losses)} if losses else {})
+
+    def current_model(self) -> Model:
+        """A flow that never had a finite loss is left out, if the others can do without it."""
+        jobs = self.plan.jobs
+        sound = [job.name for job, best in zip(jobs, self.best, strict=True) if best]
+        dispensable = all(isinstance(job.network, ConditionalFlow) for job in jobs)
+        if not sound or (len(sound) < len(jobs) and not dispensable):
+            raise DivergedError(
+                "training diverged: the validation loss was never finite; "
+                "try a lower trainer.learning_rate"
+            )
+        return self.plan.assemble(sound)
+
+    @cached_property
+    def best_model(self) -> Model:
+        self.to(self.trainer.strategy.root_device).eval()
+        for network, best in zip(self.networks, self.best, strict=True):
+            network.load_state_dict(best, strict=False)
+        return self.current_model()
+
+    def progress(self) -> dict[str, Any]:
+        """All that resuming needs, as tensors and plain values."""
+        return {
+            "epoch": self.epoch,
+            "curves": [asdict(curve) for curve in self.curves],
+            "best": self.best,
+            "weights": _without_masks(self),
+            "moments": self.adam.state_dict(),
+        }
+
+    def resume(self, progress: dict[str, Any]) -> None:
+        self.load_state_dict(progress["weights"], strict=False)
+        self.epoch, self.best, self.moments = (progress[k] for k in ("epoch", "best", "moments"))
+        self.curves = [Curve(**curve) for curve in progress["curves"]]
+
+    def _validate(self, index: int) -> None:
+        job, curve = self.plan.jobs[index], self.curves[index]
+        loss = float(
+            job.network.evaluate(job.network.loss, *job.validation).mean() - job.offsets[1]
+        )
+        curve.train.append(float(self.totals[index] / self.batches - job.offsets[0]))
+        curve.validation.append(loss)
+        least = math.inf if curve.best_epoch is None else curve.validation[curve.best_epoch]
+        if -math.inf < loss < least:
+            curve.best_epoch = self.epoch
+            self.best[index] = {k: v.clone() for k, v in _without_masks(job.network).items()}
+        # A cycle does its best work at the end, so only a broken network leaves one early.
+        if not (self.cycling and np.isfinite(loss)):
+            curve.stopped = self.epoch - (curve.best_epoch or 0) >= self.config.patience
+
+    def _rate(self, step: int) -> float:
+        """Cosines up to the peak and down to zero."""
+        if not self.cycling:
+            return self.config.learning_rate
+        done = (step + 0.5) / (self.epochs * self.batches)
+        if done < WARM_UP:
+            share = 1 - (1 - FIRST_RATE) * math.cos(math.pi / 2 * done / WARM_UP) ** 2
+        else:
+            share = math.cos(math.pi / 2 * (done - WARM_UP) / (1 - WARM_UP)) ** 2
+        return self.config.learning_rate * share
+
+
+def _without_masks(module: torch.nn.Module) -> dict[str, torch.Tensor]:
+    return {key: value for key, value in module.state_dict().items() if ".mask" not in key}

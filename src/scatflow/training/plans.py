@@ -1,0 +1,140 @@
+"""Which networks a run trains, on what, and how they become a model."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from scatflow.core.seeds import stream
+from scatflow.core.table import SummaryTable
+from scatflow.evaluation.assembly import with_posterior
+from scatflow.evaluation.model import Model
+from scatflow.models.config import CompressConfig, DetectorConfig, FlowConfig
+from scatflow.models.detector import CombinedScorer, Detector, PaperScorer
+from scatflow.models.evidence import Evidence
+from scatflow.models.networks import ConditionalFlow, Network, Regressor
+from scatflow.models.posterior import LinearStart, Member, Posterior
+from scatflow.models.scaling import Scaler
+from scatflow.models.support import Support
+from scatflow.training.data import TrainingData
+from scatflow.training.routes import routes
+
+REGRESSOR_WIDTHS = [512, 256]
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A network with its (target, context) rows."""
+
+    name: str
+    network: Network
+    train: tuple[NDArray, NDArray]
+    validation: tuple[NDArray, NDArray]
+    # Mean log Jacobians of the two parts, which bring a flow's loss to physical units.
+    offsets: tuple[float, float] = (0.0, 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    jobs: list[Job]
+    assemble: Callable[[list[str]], Model]  # from the current weights of the named jobs
+    validation: SummaryTable
+
+    def score(self, model: Model) -> float:
+        return float(model.log_prob(self.validation.theta, self.validation.x).mean())
+
+
+def posterior_plan(
+    data: TrainingData, flow: FlowConfig, compress: CompressConfig, seed: int
+) -> Plan:
+    train, validation = data.train, data.validation
+    assert train.theta is not None and validation.theta is not None
+    support = Support.fit(train.theta, data.prior)
+    u, _ = support.to_real(train.theta)
+    members, jobs = {}, []
+    chosen = routes(train, compress, flow.members)
+    for number, route in enumerate(chosen, 1):
+        name = "flow" if len(chosen) == 1 else f"flow {number}"
+        _seed_weights(seed, name)
+        network = ConditionalFlow(flow, u.shape[1], route.context.shape[1], route.embedding)
+        start = LinearStart.fit(u, route.context) if flow.linear_start and route.narrow else None
+        member = members[name] = Member(route.scaler, route.projection, support, start, network)
+        contexts = route.context, member.context(validation.x)
+        targets, jacobians = zip(
+            *map(member.target, (train.theta, validation.theta), contexts), strict=True
+        )
+        offsets = jacobians[0].mean(), jacobians[1].mean()
+        jobs.append(Job(name, network, *zip(targets, contexts, strict=True), offsets))
+
+    def assemble(names: list[str]) -> Model:
+        # Copies, since a member keeps the sampler of the weights that it first drew with.
+        posterior = Posterior.uniform([replace(members[name]) for name in names])
+        # Like members keep like weights: stacking them would only fit the validation noise.
+        if len(set(chosen)) > 1:
+            posterior = posterior.stacked(np.asarray(validation.theta), validation.x)
+        return with_posterior(_closed_form_model(data), posterior, validation)
+
+    return Plan(jobs, assemble, validation)
+
+
+def detector_plan(
+    data: TrainingData, flow: FlowConfig, detector: DetectorConfig, seed: int
+) -> Plan:
+    _seed_weights(seed, "detector")
+    scorer, jobs = (_paper_jobs if detector.kind == "paper" else _combined_jobs)(data, flow)
+    return Plan(jobs, lambda _: _model(data, scorer), data.validation)
+
+
+def _paper_jobs(data: TrainingData, config: FlowConfig) -> tuple[PaperScorer, list[Job]]:
+    train = data.train
+    assert train.theta is not None
+    columns = np.flatnonzero([column.statistic != "artefacts" for column in train.columns])
+    columns = columns if len(columns) else np.arange(len(train.columns))
+    scaler = Scaler.fit(train.x[:, columns], robust=False)
+    parameter_scaler = Scaler.fit(train.theta, robust=False)
+    (z, u), (held_z, held_u) = (
+        (scaler(part.x[:, columns]), parameter_scaler(np.asarray(part.theta)))
+        for part in (train, data.validation)
+    )
+    regressor = Regressor([z.shape[1], *REGRESSOR_WIDTHS, u.shape[1]])
+    flow = ConditionalFlow(config, z.shape[1], u.shape[1])
+    jobs = [
+        Job("regressor", regressor, (u, z), (held_u, held_z)),
+        Job("flow", flow, (z, u), (held_z, held_u)),
+    ]
+    return PaperScorer(columns, scaler, parameter_scaler, regressor, flow), jobs
+
+
+def _combined_jobs(data: TrainingData, config: FlowConfig) -> tuple[CombinedScorer, list[Job]]:
+    scorer = _closed_form_scorer(data)
+    misfits = (scorer.misfit(part.x) for part in (data.train, data.validation))
+    train, validation = ((scorer.flow_target(misfit), misfit.parameters) for misfit in misfits)
+    flow = ConditionalFlow(config, train[0].shape[1], train[1].shape[1])
+    return replace(scorer, flow=flow), [Job("flow", flow, train, validation)]
+
+
+@functools.lru_cache(maxsize=1)
+def _closed_form_scorer(data: TrainingData) -> CombinedScorer:
+    train = data.train
+    assert train.theta is not None
+    scaler, parameter_scaler = Scaler.fit(train.x, True), Scaler.fit(train.theta, False)
+    columns = [train.columns[index] for index in np.flatnonzero(scaler.varying)]
+    evidence = Evidence.fit(scaler(train.x), parameter_scaler(train.theta), train.groups, columns)
+    return CombinedScorer(scaler, parameter_scaler, evidence)
+
+
+@functools.lru_cache(maxsize=1)
+def _closed_form_model(data: TrainingData) -> Model:
+    return _model(data, _closed_form_scorer(data))
+
+
+def _model(data: TrainingData, scorer: PaperScorer | CombinedScorer) -> Model:
+    detector = Detector.calibrate([scorer], data.validation.x, data.validation.groups)
+    return Model(**vars(data.layout), detector=detector)
+
+
+def _seed_weights(seed: int, name: str) -> None:
+    torch.manual_seed(stream(seed, "weights", name).integers(2**63))

@@ -1,0 +1,121 @@
+"""The best runs of a search, joined into one model."""
+
+import glob
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scatflow.core.errors import first_few, require
+from scatflow.core.hashing import digest
+from scatflow.core.table import SummaryTable
+from scatflow.evaluation.assembly import pooled_detector, with_posterior
+from scatflow.evaluation.model import Model
+from scatflow.evaluation.saved import load
+from scatflow.evaluation.sbc import log_score
+from scatflow.models.posterior import Posterior
+from scatflow.store.runs import Run, find_runs
+from scatflow.training.data import TrainingData
+from scatflow.workflows.evaluate import checked_as, data_of
+from scatflow.workflows.inputs import gather_checks
+from scatflow.workflows.outcome import Outcome, finish, open_run, settings_record, stored
+from scatflow.workflows.settings import EnsembleSettings
+from scatflow.workflows.train import keep, model_report
+
+
+def ensemble(settings: EnsembleSettings) -> Outcome:
+    ranked, notes = _ranked_runs(str(settings.runs))
+    chosen = ranked[: settings.top]
+    if len(chosen) < settings.top:
+        notes.append(f"There are only {len(chosen)} finished runs, so all of them are members.")
+    with open_run(settings, "ensemble") as run:
+        if run.is_done_with(digest([[r.record["inputs"], r.record["score"]] for r in chosen])):
+            return stored(run)
+        trained = checked_as(chosen[0], settings, settings.diagnostics)
+        data = data_of(chosen[0], trained)
+        checks, dropped = gather_checks(trained, data.layout, data.held_out)
+        models = [load(member.folder, settings.device) for member in chosen]
+        section: dict[str, Any] = {"weights": "uniform", "candidates": len(ranked)}
+        if models[0].posterior is None:
+            model, weights = pooled_detector(models), [1 / len(models)] * len(models)
+        else:
+            model, weights, comparison = _mixture(models, data, settings.weights)
+            compared_on = data.describe()["held_out"]
+            section |= {"weights": settings.weights, "comparison": comparison}
+            section["compared_on"] = compared_on
+        section["leaderboard"] = _leaderboard(ranked, weights)
+        keep(run, model, data.held_out)
+        run.update(hashes=chosen[0].record["hashes"], trained_with=settings_record(trained))
+        report = model_report(model, [*data.notes, *notes, *dropped])
+        report |= {"data": data.describe(), "ensemble": section, **checks.run_all(model)}
+        return finish(run, report, settings.diagnostics.figures)
+
+
+def _ranked_runs(pattern: str) -> tuple[list[Run], list[str]]:
+    """Finished training runs, best first. Their scores compare only if their rows do."""
+    pattern = str(Path(pattern).expanduser())
+    roots = [pattern] if Path(pattern).exists() else glob.glob(pattern)  # noqa: PTH207
+    require(roots, f"runs={pattern} does not exist")
+    found = {run.folder.resolve(): run for root in sorted(roots) for run in find_runs(Path(root))}
+    trials = [run for run in found.values() if run.record["command"] == "train"]
+    finished = [run for run in trials if run.status == "finished"]
+    require(finished, f"there is no finished training run in {pattern}")
+    first = finished[0]
+    for run in finished:
+        differing = [k for k, v in first.record["hashes"].items() if run.record["hashes"][k] != v]
+        require(
+            not differing,
+            f"{first.folder} and {run.folder} differ in their {', '.join(differing)}, "
+            "so they cannot be ranked or mixed; choose among them with runs=GLOB",
+        )
+    unfinished = [f"{run.folder.name} ({run.status})" for run in trials if run not in finished]
+    notes = [f"Left out: {first_few(unfinished)}."] if unfinished else []
+    # A score that overflowed is stored as null.
+    scores = [-np.inf if run.record["score"] is None else run.record["score"] for run in finished]
+    return [finished[index] for index in np.argsort(np.negative(scores), kind="stable")], notes
+
+
+def _mixture(
+    models: list[Model], data: TrainingData, weighting: str
+) -> tuple[Model, list[float], dict[str, Any]]:
+    """The ensemble, each run's weight in it, and how the three ways to choose compare."""
+    parts, validation = [model.require_posterior() for model in models], data.validation
+    uniform = Posterior.pooled(parts)
+    stacked = uniform.stacked(np.asarray(validation.theta), validation.x)
+    options = {"best single": parts[0], "uniform": uniform, "stacked": stacked}
+    comparison = {
+        name: _score(models[0], option, data.held_out) for name, option in options.items()
+    }
+    posterior = options[weighting]
+    ends = np.cumsum([len(part.members) for part in parts])
+    weights = [float(share.sum()) for share in np.split(posterior.weights, ends[:-1])]
+    return with_posterior(models[0], posterior, validation), weights, comparison
+
+
+def _score(model: Model, posterior: Posterior, rows: SummaryTable) -> dict[str, float]:
+    return log_score(replace(model, posterior=posterior), rows)
+
+
+def _leaderboard(ranked: list[Run], weights: list[float]) -> list[dict[str, Any]]:
+    settings = [dict(_flattened(run.config)) for run in ranked]
+    varying = [key for key in settings[0] if any(s.get(key) != settings[0][key] for s in settings)]
+    return [
+        {
+            "rank": index + 1,
+            "run": run.folder.name,
+            "score": run.record["score"],
+            "weight": weights[index] if index < len(weights) else 0.0,
+            "settings": {key: values.get(key) for key in varying},
+        }
+        for index, (run, values) in enumerate(zip(ranked, settings, strict=True))
+    ]
+
+
+def _flattened(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in config.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        elif not key.startswith("$"):
+            yield prefix + key, value

@@ -1,0 +1,139 @@
+"""The rows that a run trains on and is checked against, from its settings."""
+
+import functools
+from dataclasses import astuple, replace
+from typing import Any
+
+import numpy as np
+
+from scatflow.core.errors import require
+from scatflow.core.hashing import digest
+from scatflow.core.table import SummaryTable
+from scatflow.datasets.filling import source_table
+from scatflow.datasets.maps.config import MapDatasetConfig
+from scatflow.evaluation.checks import Checks
+from scatflow.evaluation.estimates import true_parameters
+from scatflow.evaluation.layout import Layout
+from scatflow.evaluation.ood import Outliers
+from scatflow.forward.lensing.families import STRENGTHS, Distortion
+from scatflow.store.tables import is_table, load_table
+from scatflow.summaries.maps.config import MapSummaryConfig
+from scatflow.training.data import TrainingData, kept_columns, prepare
+from scatflow.training.usable import usable_rows
+from scatflow.workflows.observations import read_observations
+from scatflow.workflows.settings import TrainSettings
+from scatflow.workflows.tables import dataset_table
+
+DISTORTED_MAPS = 300
+_LATEST: dict[tuple[SummaryTable, str], TrainingData] = {}
+
+
+def training_summary(settings: TrainSettings) -> Any:
+    """The combined detector also looks at a map's noise and anisotropy."""
+    summary, detector = settings.summary, settings.detector
+    wanted = settings.task == "ood" and detector.kind == "combined" and detector.artefacts
+    if wanted and isinstance(summary, MapSummaryConfig) and "artefacts" not in summary.statistics:
+        return replace(summary, statistics=[*summary.statistics, "artefacts"])
+    return summary
+
+
+def training_table(settings: TrainSettings) -> SummaryTable:
+    return dataset_table(settings.dataset, training_summary(settings), settings.device)
+
+
+def training_data(settings: TrainSettings, table: SummaryTable) -> TrainingData:
+    """The trials of a sweep get one and the same object, and so share what is fitted to it."""
+    j_min = max(settings.j_min, settings.summary.j_min if settings.summary else 0)
+    kept = kept_columns(table.columns, j_min, settings.drop_columns)
+    choices = kept, settings.infer, settings.prior, settings.split
+    key = table, digest(choices)
+    if key not in _LATEST:
+        _LATEST.clear()
+        _LATEST[key] = prepare(table, *choices)
+    return _LATEST[key]
+
+
+def gather_checks(
+    settings: TrainSettings,
+    layout: Layout,
+    held_out: SummaryTable | None,
+    randoms: str | None = None,
+    distort: bool = True,
+) -> tuple[Checks, list[str]]:
+    """Load or compute every set that the diagnostics need. Also returns notes for the report."""
+    sets, notes = {}, []
+    for name, table in test_sets(settings).items():
+        sets[name], dropped = labelled_rows(layout, table, f"the test set {name}")
+        notes += dropped
+    randoms = randoms or getattr(settings.dataset, "randoms", None)
+    read = functools.partial(_unlabelled_rows, layout, randoms, settings.device)
+    inliers = read(settings.inliers, 1) if settings.inliers else None
+    outliers = [Outliers(read(settings.outliers, 2))] if settings.outliers else []
+    if distort and held_out is not None:
+        outliers += _distorted(settings, held_out)
+    return Checks(settings.diagnostics, settings.seed, held_out, sets, inliers, outliers), notes
+
+
+def test_sets(settings: TrainSettings) -> dict[str, SummaryTable]:
+    config, sets = settings.diagnostics, {}
+    dataset: Any = settings.dataset
+    for name in config.builtin_sets:
+        mocks = dataset.challenge_set(name, config.builtin_simulations)
+        source = mocks.source(settings.summary, settings.device)
+        sets[name] = source_table(source, settings.device, name)
+    return sets | {name: stored_table(path) for name, path in config.test_sets.items()}
+
+
+def stored_table(path: str) -> SummaryTable:
+    require(is_table(path), f"{path} is not a table folder; make one with scatflow summarize")
+    return load_table(path)
+
+
+def labelled_rows(layout: Layout, table: SummaryTable, name: str) -> tuple[SummaryTable, list[str]]:
+    """The model's columns of `table`, filtered as the training rows were."""
+    true_parameters(layout, table, name)
+    return usable_rows(replace(table, x=layout.select(table), columns=layout.columns), name)
+
+
+def _unlabelled_rows(
+    layout: Layout, randoms: str | None, device: str, path: str, series: int
+) -> SummaryTable:
+    """Each `series` has group numbers of its own, far from those of any dataset."""
+    x, _ = read_observations(layout, path, randoms, device)
+    groups = np.arange(len(x))
+    if is_table(path):
+        groups = np.unique(load_table(path).groups, return_inverse=True)[1]
+    return SummaryTable(x, layout.columns, groups - series * 2**40)
+
+
+def _distorted(settings: TrainSettings, held_out: SummaryTable) -> list[Outliers]:
+    dataset, config = settings.dataset, settings.diagnostics
+    if not isinstance(dataset, MapDatasetConfig):
+        return []
+    families = config.distortions
+    if families is None:
+        unasked = settings.task == "ood" and config.ood and not settings.outliers
+        families = dataset.families() if unasked else []
+    cases = [case for entry in families for case in _distortions(entry)]
+    # Unless asked for more, all cases together cost no more than about the dataset did.
+    wanted = config.distorted_maps or min(DISTORTED_MAPS, len(held_out) // 2)
+    names, sizes = np.unique(held_out.groups, return_counts=True)
+    groups = names[: np.searchsorted(sizes.cumsum(), wanted) + 1]
+    outliers = []
+    for family, strength in map(astuple, cases):
+        summary = training_summary(settings)
+        source = dataset.distorted(summary, groups, family, strength, settings.device)
+        table = source_table(source, settings.device, f"{family} {strength:g}")
+        outliers.append(Outliers(table, family, strength))
+    return outliers
+
+
+def _distortions(entry: str) -> list[Distortion]:
+    """A family stands for its three usual strengths, and `family:strength` for one."""
+    family, _, strength = entry.partition(":")
+    require(
+        not strength or strength.replace(".", "", 1).isdigit(),
+        f"diagnostics.distortions: {entry} must be a family, or family:strength",
+    )
+    strengths = [float(strength)] if strength else STRENGTHS.get(family, [0])
+    return [Distortion(family, value) for value in strengths]

@@ -1,0 +1,46 @@
+"""Retraining over scale cuts, to find the smallest that passes the mock challenge."""
+
+from dataclasses import fields, replace
+from typing import Any
+
+from scatflow.core.hashing import digest
+from scatflow.evaluation.challenge import with_verdict
+from scatflow.store.runs import Run
+from scatflow.training.data import kept_columns
+from scatflow.workflows.inputs import training_table
+from scatflow.workflows.outcome import Outcome, finish, open_run, stored
+from scatflow.workflows.settings import ScanSettings, TrainSettings
+from scatflow.workflows.train import train
+
+
+def scan(settings: ScanSettings) -> Outcome:
+    with open_run(settings, "scan") as run:
+        table, cuts = training_table(settings), sorted(set(settings.cuts))
+        kept_columns(table.columns, cuts[-1], settings.drop_columns)  # refuses before any training
+        entries = []
+        for j_min in cuts:
+            name = f"j_min_{j_min:g}"
+            report = train_within(run, name, settings, j_min=j_min)
+            result = challenge_result(report)
+            errors = {k: v["error_over_prior"] for k, v in report["sbc"]["parameters"].items()}
+            failed = [with_verdict(report["mock_challenge"], v) for v in ("biased", "undecided")]
+            entry = {"j_min": j_min, "run": name, "columns": report["data"]["columns"]}
+            entries.append(entry | result | {"errors": errors, "passes": not any(failed)})
+        if run.is_done_with(digest(entries)):
+            return stored(run)
+        passing = [entry["j_min"] for entry in entries if entry["passes"]]
+        section = {"smallest_passing": min(passing, default=None), "cuts": entries}
+        shared = {key: report[key] for key in ("parameters", "notes")}
+        return finish(run, shared | {"scan": section}, settings.diagnostics.figures)
+
+
+def train_within(run: Run, name: str, settings: TrainSettings, **changes: Any) -> dict[str, Any]:
+    """Train an ordinary run in a subfolder, and return its report as it is stored."""
+    plain = {field.name: getattr(settings, field.name) for field in fields(TrainSettings)}
+    plain |= {"out": str(run.folder / name), "diagnostics": replace(settings.diagnostics, sbc=True)}
+    return stored(Run.open(train(TrainSettings(**plain | changes)).folder)).report
+
+
+def challenge_result(report: dict[str, Any]) -> dict[str, Any]:
+    power = {key: report["sbc"][key] for key in ("log_prob", "gain")}
+    return power | {"mock_challenge": report["mock_challenge"]}

@@ -1,0 +1,95 @@
+"""From a dataset to a trained, checked and saved model."""
+
+from dataclasses import asdict
+from typing import Any
+
+import torch
+
+from scatflow.core.hashing import digest
+from scatflow.core.resources import resolve_device
+from scatflow.core.table import SummaryTable
+from scatflow.evaluation.checks import Checks
+from scatflow.evaluation.model import Model
+from scatflow.evaluation.saved import save_model
+from scatflow.store.runs import CHECKPOINT, Run
+from scatflow.store.tables import save_table
+from scatflow.training.data import TrainingData
+from scatflow.training.defaults import sized_settings
+from scatflow.training.plans import detector_plan, posterior_plan
+from scatflow.workflows.inputs import gather_checks, training_data, training_table
+from scatflow.workflows.outcome import Outcome, finish, open_run, settings_record, stored
+from scatflow.workflows.settings import TrainSettings
+
+HELD_OUT = "held_out"
+
+
+def train(settings: TrainSettings) -> Outcome:
+    device = resolve_device(settings.device)
+    with open_run(settings, "train") as run:
+        table = training_table(settings)
+        data = training_data(settings, table)
+        checks, notes = gather_checks(settings, data.layout, data.held_out)
+        if run.is_done_with(digest([data.hashes, checks.fingerprint()])):
+            return stored(run)
+        kind = settings.task if settings.task == "posterior" else settings.detector.kind
+        run.update(status="running", hashes={**data.hashes, "task": kind})
+        model, sections = _fit(settings, data, checks, run, device)
+        run.update(score=sections["training"]["score"])
+        keep(run, model, data.held_out if checks.sections(model.posterior is not None) else None)
+        report = model_report(model, [*data.notes, *notes]) | sections
+        report["data"] = data.describe()
+        if "computed_rows" in table.provenance:
+            report["data"]["computed_rows"] = table.provenance["computed_rows"]
+        outcome = finish(run, report, settings.diagnostics.figures)
+        if not settings.trainer.keep_checkpoint:
+            (run.folder / CHECKPOINT).unlink(missing_ok=True)
+        return outcome
+
+
+def keep(run: Run, model: Model, held_out: SummaryTable | None) -> None:
+    """With its held-out rows, a run can be evaluated after its inputs have gone."""
+    save_model(model, run.folder)
+    if held_out is not None:
+        save_table(held_out, run.folder / HELD_OUT)
+
+
+def model_report(model: Model, notes: list[str]) -> dict[str, Any]:
+    return {
+        "task": "posterior" if model.posterior else "ood",
+        "parameters": list(model.parameters),
+        "_prior": model.prior,
+        "notes": notes,
+    }
+
+
+def _fit(
+    settings: TrainSettings, data: TrainingData, checks: Checks, run: Run, device: str
+) -> tuple[Model, dict[str, Any]]:
+    # Lightning takes seconds to import, so it waits until the data have passed their checks.
+    from scatflow.training.callbacks import diagnostic_callbacks
+    from scatflow.training.fit import fit
+    from scatflow.training.loggers import wandb_run
+
+    detecting = settings.task == "ood"
+    flow, trainer = sized_settings(data.train, settings.flow, settings.trainer, detecting)
+    run.update(chosen={"flow": asdict(flow), "trainer": asdict(trainer)})
+    diagnostics = diagnostic_callbacks(checks, data.validation, has_posterior=not detecting)
+    with (
+        wandb_run(settings.logger, run.folder, settings_record(settings)) as remote,
+        torch.random.fork_rng(devices=[0] if device == "cuda" else []),
+    ):
+        if detecting:
+            plan = detector_plan(data, flow, settings.detector, settings.seed)
+        else:
+            plan = posterior_plan(data, flow, settings.compress, settings.seed)
+        fitted = fit(
+            plan,
+            trainer,
+            diagnostics,
+            folder=run.folder,
+            seed=settings.seed,
+            device=device,
+            wandb_run=remote,
+        )
+    sections = {callback.section: callback.result for callback in diagnostics}
+    return fitted.model, {"training": fitted.training, **sections}
