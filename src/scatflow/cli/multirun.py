@@ -1,10 +1,12 @@
 """`-m`: one job per combination of values, through Hydra's sweeper and launchers."""
 
+import functools
 import hashlib
 import itertools
 import math
 import os
 import re
+import shutil
 import traceback
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
@@ -18,7 +20,7 @@ import hydra
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
-from submitit.core.utils import FailedSubmissionError, UncompletedJobError
+from submitit.core.utils import FailedJobError, FailedSubmissionError, UncompletedJobError
 
 from scatflow.cli.compose import PRIMARY, Composer
 from scatflow.cli.errors import EXPECTED, complain, describe
@@ -57,8 +59,11 @@ class Job:
     composer: Composer
     fixed: list[Override]
     root: Path
+    pool_owner: int | None = None  # the process whose joblib workers run the jobs
 
     def __call__(self, _: DictConfig) -> JobResult:
+        if self.pool_owner == os.getppid():
+            _follow_once(self.pool_owner)
         arguments: Any = OmegaConf.to_container(HydraConfig.get().overrides.task)
         swept = [parse_override(self.composer.command, argument) for argument in arguments]
         name = job_name(swept, self.fixed) or "job"
@@ -83,6 +88,13 @@ class Job:
         else:
             name = job_name(swept, self.fixed) or "job"
         return replace(settings, out=str(self.root / name))
+
+
+@functools.cache
+def _follow_once(parent: int) -> None:
+    from scatflow.datasets.parallel import follow_parent
+
+    follow_parent(parent)
 
 
 def job_name(swept: Sequence[Override], fixed: Sequence[Override] = ()) -> str:
@@ -137,9 +149,13 @@ def _launch(job: Job, swept: list[Override], count: int) -> list[JobResult] | No
     folder = re.sub(r"(\\*)\$\{", r"\1\1\\${", str(job.root / HYDRA_FOLDER))
     arguments = [f"hydra.sweep.dir={quoted(folder)}", *job.composer.hydra_overrides]
     launcher = hydra.compose(PRIMARY, arguments, return_hydra_config=True).hydra.launcher
+    require(
+        "partition" not in launcher or shutil.which("sbatch"),
+        "this launcher needs Slurm's sbatch; on one machine, use hydra/launcher=joblib",
+    )
     with ExitStack() as stack:
         if "n_jobs" in launcher:
-            cores = available_cores()
+            job.pool_owner, cores = os.getpid(), available_cores()
             workers = min(count, launcher.n_jobs if launcher.n_jobs > 0 else cores)
             threads = dict.fromkeys(THREAD_LIMITS, str(max(1, cores // workers)))
             stack.enter_context(patch.dict(os.environ, threads))
@@ -148,8 +164,8 @@ def _launch(job: Job, swept: list[Override], count: int) -> list[JobResult] | No
         engine: Any = GlobalHydra.instance().hydra
         try:
             batches = engine.multirun(PRIMARY, job, arguments)
-        except FailedSubmissionError as error:
-            raise ScatflowError(f"the jobs could not be submitted: {error}") from error
+        except (FailedSubmissionError, FailedJobError) as error:
+            raise ScatflowError(f"the launcher failed: {error}") from error
         except (BrokenExecutor, UncompletedJobError) as error:
             raise ScatflowError(
                 "a job was killed before it finished; run the same command to carry on"

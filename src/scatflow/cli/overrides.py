@@ -7,7 +7,7 @@ from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString, Transformer
-from hydra.errors import OverrideParseException
+from hydra.errors import HydraException
 
 from scatflow.cli.commands import GROUPS, SWEEPS, Command, options
 from scatflow.cli.schema import Key, keys_of, near_miss
@@ -62,7 +62,7 @@ def parse_override(command: Command, argument: str, multirun: bool = False) -> O
     text = _WORD.sub(_quote_accents, text)
     try:
         parsed = _PARSER.parse_override(f"key={text}")
-    except OverrideParseException as error:
+    except HydraException as error:
         raise ScatflowError(f"cannot read {argument}: check its brackets and quotes") from error
     if not parsed.is_sweep_override():
         return Override(path, (parsed.value(),))
