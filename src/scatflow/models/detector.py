@@ -95,7 +95,7 @@ class Detector:
         return self._join([_statistics(s, x) for s in self.scorers]) + CONSTANT_CHANGED * changed
 
     def p_value(self, scores: NDArray) -> NDArray:
-        return p_values(scores, self._calibration)
+        return p_values(scores, self.calibration)
 
     @property
     def smallest_p_value(self) -> float:
@@ -106,7 +106,7 @@ class Detector:
         return _surprise(_statistics(self.scorers[0], x), self.held_out[0])
 
     @cached_property
-    def _calibration(self) -> NDArray:
+    def calibration(self) -> NDArray:
         """Inlier scores, each with units that were set without its group."""
         folds = np.unique(self.groups, return_inverse=True)[1] % FOLDS
         if not folds.any():
