@@ -5,11 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from scatflow.diagnostics.verdicts import FLAGGED, SIGNIFICANCE, TRUSTED, UNCHECKED
 from scatflow.evaluation.model import Model
 from scatflow.models.detector import CombinedScorer
-
-SIGNIFICANCE = 0.05
-TRUSTED, FLAGGED, UNCHECKED = "consistent", "out of distribution", "unchecked"
 
 
 def verdicts(model: Model, scores: NDArray) -> list[str]:

@@ -29,6 +29,10 @@ def write_report(report: dict[str, Any], folder: Path, figures: bool) -> None:
     write_json(folder / REPORT, {"format": FORMAT, **_public(report)})
     if "ensemble" in report:
         _write_leaderboard(folder / "leaderboard.csv", report["ensemble"]["leaderboard"])
+    if figures:
+        from scatflow.report.page import write_page
+
+        write_page(report, folder)
 
 
 def _public(entry: Any, keys_are_names: bool = False) -> Any:

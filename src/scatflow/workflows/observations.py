@@ -1,36 +1,110 @@
 """Whatever a user points at, as rows for a model."""
 
+import os
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from scatflow.core.errors import ScatflowError
-from scatflow.datasets.table.load import read_rows
+from scatflow.core.hashing import digest, file_digest
+from scatflow.core.progress import progress_bar
+from scatflow.core.table import Recipe
+from scatflow.datasets.table.load import X_ENTRIES, read_rows
 from scatflow.evaluation.model import Model
+from scatflow.evaluation.saved import ARRAYS, INDEX
+from scatflow.formats.maps import SUFFIXES, stored_shape
+from scatflow.formats.table_numbers import main_array
+from scatflow.formats.tables import existing_file, matching_files, read_table
 from scatflow.store.tables import is_table, load_table
 from scatflow.summaries.restore import restore_summarizer
 
+WIDEST_PLAIN_CATALOG = 8  # columns without names: positions, velocities, weights
+Named = tuple[NDArray, list[str]]
+
 
 def read_observations(
-    model: Model, path: str, randoms: str | None, device: str
-) -> tuple[NDArray, list[str]]:
-    """Summary rows, a folder from `summarize`, or raw catalogues or maps; and a name per row."""
+    model: Model, path: str, randoms: str | None, device: str, known: dict[str, Named] | None = None
+) -> Named:
+    """Summary rows, a folder from `summarize`, or raw catalogues or maps; and a name per row.
+
+    `known` keeps the summaries of this path, for other models with the same summary settings.
+    """
     if is_table(path):
         rows = model.rows(load_table(path))
-        return rows, _numbered(path, len(rows))
-    try:
-        x, columns = read_rows(path, width=len(model.table_columns))
-        rows = model.rows(x, None if columns is None else list(columns))
-        return rows, _numbered(path, len(rows))
-    except ScatflowError:
-        if model.recipe is None:
-            raise
-    summarizer = restore_summarizer(model.recipe, device, randoms)
-    names: list[str] = []
-    x = summarizer(names.append(item.name) or item for item in summarizer.prepare(path))
+        return rows, _numbered(Path(path), len(rows))
+    files = matching_files(path)
+    if model.recipe is None or not _is_raw(model, model.recipe, files):
+        parts = [_rows(model, file) for file in files]
+        names = [n for f, rows in zip(files, parts, strict=True) for n in _numbered(f, len(rows))]
+        return np.concatenate(parts), names
+    known, key = {} if known is None else known, digest(model.recipe)
+    if key not in known:
+        known[key] = _summarize(model.recipe, path, randoms, device)
+    x, names = known[key]
     return model.rows(x), names
 
 
-def _numbered(path: str, count: int) -> list[str]:
-    name = Path(path).name
-    return [name] if count == 1 else [f"row {row} of {name}" for row in range(count)]
+def inputs_digest(models: list[str], path: str | None, randoms: str | None) -> str:
+    """Tells whether a finished folder answered these very files."""
+    files = [Path(model).expanduser() / name for model in models for name in (INDEX, ARRAYS)]
+    files += matching_files(path) if path else []
+    files += [existing_file(randoms)] if randoms else []
+    return digest([file_digest(file) for file in files])
+
+
+def _is_raw(model: Model, recipe: Recipe, files: list[Path]) -> bool:
+    """Decide before reading in earnest: a stack of maps may not fit in memory."""
+    widths = (len(model.table_columns), len(model.kept), 1)
+    if recipe.kind == "map":
+        images = [file for file in files if file.name.lower().endswith(SUFFIXES)]
+        return bool(images) and _is_maps(images[0], recipe, widths)
+    try:
+        table = main_array(read_table(files[0]), X_ENTRIES, None)
+    except ScatflowError:  # the catalogue reader knows more layouts, and names the fault if not
+        return True
+    if table.array is not None and not table.named:
+        shape = table.array.shape
+        return len(shape) > 1 and shape[-1] not in widths and shape[-1] <= WIDEST_PLAIN_CATALOG
+    ours = {column.name.casefold() for column in model.table_columns} | {"x0", "x_0"}
+    return len(table.columns) > 1 and not ours & {name.casefold() for name in table.columns}
+
+
+def _is_maps(file: Path, recipe: Recipe, widths: tuple[int, ...]) -> bool:
+    try:
+        shape = stored_shape(file)
+    except ScatflowError:  # a FITS table or a record array, or damage that either reader names
+        return False
+    is_packed = "mask" in recipe.arrays and shape[-1:] == (recipe.arrays["mask"].sum(),)
+    if is_packed or list(shape[-2:]) == recipe.settings["shape"]:
+        return True
+    return len(shape) > 2 or (len(shape) == 2 and shape[0] > 1 and shape[1] not in widths)
+
+
+def _rows(model: Model, file: Path) -> NDArray:
+    x, columns = read_rows(file, width=1 if len(model.kept) == 1 else len(model.table_columns))
+    try:
+        return model.rows(x, None if columns is None else list(columns))
+    except ScatflowError as error:
+        raise ScatflowError(f"{file}, read as summary rows: {error}") from error
+
+
+def _summarize(recipe: Recipe, path: str, randoms: str | None, device: str) -> Named:
+    summarizer = restore_summarizer(recipe, device, randoms)
+    names: list[str] = []
+    with progress_bar("Summarising", None, f" {recipe.kind}s") as bar:
+
+        def noted(item: Any) -> Any:
+            names.append(item.name)
+            bar.update()
+            return item
+
+        x = summarizer(map(noted, summarizer.prepare(path)))
+    # The folder that all the files share would only lengthen every name.
+    shared = os.path.commonpath([file.parent for file in matching_files(path)])
+    return x, [name.removeprefix(shared + os.sep) for name in names]
+
+
+def _numbered(path: Path, count: int) -> list[str]:
+    return [path.name] if count == 1 else [f"{path.name}, row {row}" for row in range(count)]

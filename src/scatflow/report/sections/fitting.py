@@ -45,7 +45,7 @@ def ensemble_section(ensemble: dict[str, Any]) -> Section:
             str(entry["rank"]),
             number(entry["score"], ".3f"),
             number(entry["weight"], ".3f") if entry["weight"] else MISSING,
-            *(_setting(entry["settings"].get(key)) for key in keys),
+            *(setting_text(entry["settings"].get(key)) for key in keys),
             str(entry["run"]),
         ]
         for entry in board[:LEADERS_ON_PAGE]
@@ -82,9 +82,9 @@ def short_keys(keys: list[str]) -> list[str]:
     ]
 
 
-def _setting(value: Any) -> str:
+def setting_text(value: Any) -> str:
     if isinstance(value, float):
         return number(value, ".3g")
     if isinstance(value, list | tuple):
-        return f"[{','.join(map(_setting, value))}]"
+        return f"[{','.join(map(setting_text, value))}]"
     return MISSING if value is None else str(value)

@@ -3,9 +3,20 @@
 from typing import Any
 
 from scatflow.report.layout import Section
-from scatflow.report.sections import calibration, detection, fitting, robustness
+from scatflow.report.sections import (
+    calibration,
+    detection,
+    fitting,
+    prediction,
+    robustness,
+    summaries,
+)
 
 BUILDERS = {
+    "prediction": prediction.prediction_section,
+    "comparison": prediction.comparison_section,
+    "coefficients": summaries.coefficients_section,
+    "wavelets": summaries.wavelets_section,
     "data": fitting.data_section,
     "training": fitting.training_section,
     "ensemble": fitting.ensemble_section,

@@ -130,21 +130,22 @@ def _shift(entry: dict[str, Any]) -> str:
     return sign + with_error(size, entry.get("shift_error"))
 
 
-def _power(result: dict[str, Any]) -> str:
-    """An unbounded prior has no gain."""
-    return "gain" if is_number(result["gain"]) else "log_prob"
+def constraining_power(result: dict[str, Any]) -> tuple[str, float]:
+    """The gain with its name, or the log probability where an unbounded prior has no gain."""
+    if is_number(result["gain"]):
+        return "gain", result["gain"]
+    return "log probability", result["log_prob"]
 
 
 def _outcome_header(result: dict[str, Any]) -> list[str]:
-    power = "gain" if _power(result) == "gain" else "log probability"
-    return [power, "largest shift", "biased", "undecided"]
+    return [constraining_power(result)[0], "largest shift", "biased", "undecided"]
 
 
 def _outcome(result: dict[str, Any]) -> list[str]:
     challenge = result["mock_challenge"]
     (name, parameter), worst = max(_compared(challenge), key=lambda e: abs(e[1]["shift"] or 0))
     return [
-        number(result[_power(result)]),
+        number(constraining_power(result)[1]),
         f"{_shift(worst)} ({parameter} in {name})",
         *(str(len(_with_verdict(challenge, verdict))) for verdict in ("biased", "undecided")),
     ]

@@ -1,0 +1,127 @@
+"""Draws from a posterior, and GetDist's files of them."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scatflow.core.errors import ScatflowError, require
+from scatflow.core.files import write_text, written_aside
+from scatflow.core.prior import Prior
+from scatflow.formats.parameter_names import latex
+from scatflow.formats.table_numbers import measurements
+from scatflow.formats.tables import read_table
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    names: tuple[str, ...]
+    values: NDArray  # (draws, parameters)
+    prior: Prior
+    weights: NDArray | None = None  # None: all equal
+
+    def column(self, name: str) -> NDArray:
+        return self.values[:, self.names.index(name)]
+
+    def bounds(self, name: str) -> tuple[float, float]:
+        index = self.names.index(name)
+        return self.prior.low[index], self.prior.high[index]
+
+    def select(self, names: Sequence[str]) -> "Chain":
+        indices = [self.names.index(name) for name in names]
+        return Chain(
+            tuple(names), self.values[:, indices], self.prior.select(indices), self.weights
+        )
+
+
+def write_chain(folder: Path, root: str, chain: Chain) -> None:
+    """Write `root.txt`, `.paramnames` and `.ranges` for GetDist, and the bare draws as `.npy`."""
+    tags = _tags(chain.names)
+    labels = [
+        latex(name) or r"\mathrm{" + tag.replace("_", r"\_") + "}"
+        for name, tag in zip(chain.names, tags, strict=True)
+    ]
+    low, high = (
+        [repr(float(bound)) if np.isfinite(bound) else "N" for bound in side]
+        for side in (chain.prior.low, chain.prior.high)
+    )
+    for suffix, columns in (("paramnames", [labels]), ("ranges", [low, high])):
+        lines = ("\t".join(row) + "\n" for row in zip(tags, *columns, strict=True))
+        write_text(folder / f"{root}.{suffix}", "".join(lines))
+    weights = np.ones(len(chain.values)) if chain.weights is None else chain.weights
+    with written_aside(folder / f"{root}.txt") as aside:
+        # GetDist's second column is minus the log likelihood, which a flow does not give.
+        np.savetxt(aside, np.column_stack([weights, 0 * weights, chain.values]), fmt="%.12g")
+    with written_aside(folder / f"{root}.npy") as aside:
+        np.save(aside, chain.values)
+
+
+def read_chain(path: str | Path) -> Chain:
+    """Read a GetDist chain, by its root or its `.txt`, or a table of named draws."""
+    path = Path(path).expanduser()
+    root = Path(re.sub(r"\.(txt|paramnames)$", "", str(path)))
+    has_names = Path(f"{root}.paramnames").is_file()
+    require(
+        has_names or path.is_file(), f"there is no chain at {path}: no such file or .paramnames"
+    )
+    chain = _read_getdist(root) if has_names else _read_draws(path)
+    require(np.isfinite(chain.values).all(), f"the chain {path} holds NaN or infinite draws")
+    require(len(chain.values) > 1, f"the chain {path} holds a single draw")
+    if chain.weights is not None:
+        usable = np.isfinite(chain.weights).all() and chain.weights.min() >= 0 < chain.weights.max()
+        require(usable, f"the chain {path} has negative or missing weights")
+    return chain
+
+
+def _read_getdist(root: Path) -> Chain:
+    """GetDist's own loader would unpickle a cache and run the tags of any YAML beside the chain."""
+    part = re.compile(re.escape(root.name) + r"([_.]\d+)?\.txt")
+    files = sorted(file for file in root.parent.iterdir() if part.fullmatch(file.name))
+    require(files, f"there is no {root}.txt, nor a numbered one")
+    ranges = Path(f"{root}.ranges")
+    try:
+        names = tuple(words[0].strip("*") for words in _lines(Path(f"{root}.paramnames")))
+        sides = {w[0]: w[1:3] for w in _lines(ranges) if len(w) > 2} if ranges.is_file() else {}
+        bounds = np.array([_bounds(*sides.get(name, "NN")) for name in names]).reshape(-1, 2)
+        with warnings.catch_warnings(action="ignore"):  # about an empty file
+            parts = [np.loadtxt(file, ndmin=2) for file in files]
+    except ValueError as error:
+        raise ScatflowError(f"cannot read the chain {root}: {error}") from error
+    for file, rows in zip(files, parts, strict=True):
+        require(
+            rows.shape[1] == len(names) + 2,
+            f"{file} should have a weight, a likelihood and the {len(names)} parameters "
+            f"of {root.name}.paramnames, but it has {rows.shape[1] if rows.size else 0} columns",
+        )
+    rows = np.concatenate(parts)
+    return Chain(names, rows[:, 2:], Prior(*map(tuple, bounds.T)), rows[:, 0])
+
+
+def _lines(path: Path) -> list[list[str]]:
+    return [line.split() for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
+
+
+def _bounds(low: str, high: str) -> tuple[float, float]:
+    """N is an open side. CosmoMC gives a fixed parameter two equal bounds."""
+    bounds = -np.inf if low == "N" else float(low), np.inf if high == "N" else float(high)
+    return bounds if bounds[0] < bounds[1] else (-np.inf, np.inf)
+
+
+def _read_draws(path: Path) -> Chain:
+    table = read_table(path)
+    weight = table.find("weight", "weights")
+    draws = measurements(table, skip=[weight] if weight else [])
+    if draws.names is None:
+        raise ScatflowError(f"{path} has neither a header of names nor a .paramnames beside it")
+    weights = table.numbers(weight) if weight else None
+    return Chain(draws.names, draws.values, Prior.unbounded(len(draws.names)), weights)
+
+
+def _tags(names: Sequence[str]) -> list[str]:
+    """GetDist's names must be unique, and hold no spaces or wildcards."""
+    tags = [re.sub(r"\W", "_", name, flags=re.ASCII) or "_" for name in names]
+    return [tag if tags.count(tag) == 1 else f"{tag}_{index}" for index, tag in enumerate(tags)]

@@ -1,0 +1,109 @@
+"""One row of summaries against scale."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike, NDArray
+
+from scatflow.core.errors import require
+from scatflow.core.table import Column
+from scatflow.report.figures.style import (
+    BLUE,
+    house_style,
+    key,
+    legend_above,
+    line_style,
+    panels,
+    text,
+)
+
+SCATTERING = ("wst3d", "wst2d")
+MOST_NAMED_COLUMNS = 16
+Entries = list[tuple[Column, float]]
+
+
+def coefficients(row: ArrayLike, columns: Sequence[Column]) -> Figure:
+    """A panel per statistic; for scattering, per order and exponent."""
+    values = np.ravel(row)
+    require(
+        len(values) == len(columns), f"there are {len(values)} values for {len(columns)} columns"
+    )
+    groups: dict[tuple, Entries] = defaultdict(list)
+    for column, value in zip(columns, values, strict=True):
+        if column.statistic in SCATTERING and column.order:
+            groups[0, column.order, column.exponent].append((column, value))
+        elif column.statistic in ("multipoles", "spectrum"):
+            groups[1, column.statistic].append((column, value))
+        else:
+            groups[2, column.statistic == "artefacts"].append((column, value))
+    firsts = sorted({c.scales[0] for c in columns if c.statistic in SCATTERING and c.order == 2})
+    colours = dict(zip(firsts, colormaps["viridis"](np.linspace(0, 0.9, len(firsts))), strict=True))
+    with house_style():
+        figure, axes = panels(
+            len(groups), min(len(groups), 3), (3.0 if len(groups) > 1 else 6, 2.5)
+        )
+        for ax, (kind, entries) in zip(axes, sorted(groups.items()), strict=True):
+            if kind[0] == 0:
+                _scattering(ax, entries, colours)
+            elif kind[0] == 1:
+                _spectra(ax, entries)
+            else:
+                _plain(ax, entries)
+        if colours:
+            legend_above(figure, [key(f"$j_1={j:.3g}$", color=c) for j, c in colours.items()])
+    return figure
+
+
+def _scattering(ax: Axes, entries: Entries, colours: dict[float, NDArray]) -> None:
+    first = entries[0][0]
+    lines: dict[float | None, list[tuple[float, float]]] = defaultdict(list)
+    for column, value in entries:
+        lines[column.scales[0] if first.order == 2 else None].append((column.scales[-1], value))
+    for parent, points in lines.items():
+        colour = BLUE if parent is None else colours[parent]
+        j, values = np.transpose(points)
+        scales = np.unique(j)
+        ax.plot(j, values, ".", color=colour, markersize=2.5, alpha=0.5)
+        ax.plot(
+            scales, [values[j == scale].mean() for scale in scales], color=colour, linewidth=1.1
+        )
+    ax.locator_params("x", integer=True, min_n_ticks=1, nbins=7)
+    ax.set_xlabel("$j$" if first.order == 1 else "$j_2$")
+    if first.statistic == "wst3d":
+        ratio = "S_1 / S_0" if first.order == 1 else "S_2 / S_1"
+        ax.set(ylabel=rf"$\log_{{10}}\,{ratio}$", title=f"exponent {first.exponent:g}")
+    else:
+        ax.set_ylabel(f"$S_{first.order}$")
+
+
+def _spectra(ax: Axes, entries: Entries) -> None:
+    lines: dict[int | None, list[tuple[float, float]]] = defaultdict(list)
+    for column, value in entries:
+        # A bin's wavenumber ends its name: P0(k=0.015), C3_l420.
+        lines[column.order].append((float(re.split("[=l]", column.name)[-1].rstrip(")")), value))
+    for index, (order, points) in enumerate(lines.items()):
+        k, power = np.transpose(points)
+        heights = power if order is None else k * power
+        ax.plot(k, heights, marker=".", label=rf"$\ell={order}$", **line_style(index))
+    if None in lines:
+        ax.set(xscale="log", yscale="log", xlabel=r"$\ell$", ylabel=r"$C_\ell$")
+    else:
+        ax.set(xlabel=r"$k$ [$h$/Mpc]", ylabel=r"$k\,P_\ell$ [(Mpc/$h$)$^2$]")
+        ax.legend()
+
+
+def _plain(ax: Axes, entries: Entries) -> None:
+    columns, values = zip(*entries, strict=True)
+    if len(values) > MOST_NAMED_COLUMNS:
+        ax.plot(values, ".", color=BLUE, markersize=3)
+        ax.set(xlabel="column", ylabel="value")
+        return
+    ax.plot(values, range(len(values)), "o", color=BLUE, markersize=4)
+    ax.set_yticks(range(len(values)), [text(column.name) for column in columns])
+    ax.set(xlabel="value", ylim=(len(values) - 0.5, -0.5))
+    ax.grid(axis="y", linewidth=0.4)

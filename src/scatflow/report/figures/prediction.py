@@ -1,0 +1,131 @@
+"""An observation's posterior, its members' disagreement, and what is off about it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from scatflow.diagnostics.verdicts import FLAGGED, SIGNIFICANCE
+from scatflow.report.figures.corner import corner, headline_pair, varying_parameters
+from scatflow.report.figures.detection import bulk_edges, share_histogram
+from scatflow.report.figures.style import (
+    BLUE,
+    COLOURS,
+    GREY,
+    INK,
+    PALE,
+    RED,
+    Plate,
+    key,
+    legend_above,
+    panels,
+    text,
+)
+
+CONTOURS = "68% and 95% contours"
+FEW = 20  # observations are marked one by one, not binned
+
+
+def prediction_plates(report: dict[str, Any]) -> Iterator[Plate]:
+    prediction = report["prediction"]
+    is_single = prediction["rows"] == 1
+    if not (is_single and prediction["draws"]):
+        caption = (
+            "Scores beside those of held-out simulations. Beyond the dashed line an observation "
+            "is out of distribution. The end of the left panel holds all scores beyond it."
+        )
+        yield Plate("scores", _scores(prediction["_scores"], prediction["_inlier_scores"]), caption)
+    for entry in prediction["observations"]:
+        suffix, name = "" if is_single else f"-{entry['observation']}", entry["name"]
+        is_flagged = entry["verdict"] == FLAGGED
+        if names := _drawable(entry):
+            warning = "Out of distribution:\ndo not trust" if is_flagged else ""
+            figure = corner({name: entry["_chain"]}, names, warning=warning)
+            yield Plate(f"corner{suffix}", figure, f"The posterior of {name}, with {CONTOURS}.")
+            members = {k: c for k, c in entry["_members"].items() if np.isfinite(c.values).all()}
+            if members:
+                caption = f"The posterior of {name} by each flow, with its weight in the mixture."
+                yield Plate(f"members{suffix}", corner(members, headline_pair(names)), caption)
+        if entry["explanation"] and (is_single or is_flagged):
+            caption = (
+                f"What is off in {name}. Left: each coefficient's residual at the best fit, by "
+                "scale; j = 0 is the finest. Right: each test's surprise, roughly minus the log of "
+                "its p-value. Up to about 5 is ordinary among so many tests."
+            )
+            yield Plate(f"misfit{suffix}", _misfit(entry["explanation"]), caption)
+
+
+def comparison_plates(report: dict[str, Any]) -> Iterator[Plate]:
+    entries = [entry for entry in report["comparison"]["analyses"] if _drawable(entry)]
+    chains = {entry["label"]: entry["_chain"].select(_drawable(entry)) for entry in entries}
+    flagged = [entry["label"] for entry in entries if entry.get("verdict") == FLAGGED]
+    caption = f"Each analysis, with {CONTOURS}."
+    if flagged:
+        caption += f" The observation is out of distribution for {', '.join(flagged)}."
+    if chains:
+        yield Plate("corner", corner(chains), caption)
+
+
+def _drawable(entry: dict[str, Any]) -> list[str]:
+    """Far outside the simulations, a flow may overflow or put every draw on a bound."""
+    if "_chain" not in entry or not np.isfinite(entry["_chain"].values).all():
+        return []
+    return varying_parameters(entry["_chain"])
+
+
+def _scores(scores: NDArray, inliers: NDArray) -> Figure:
+    figure, (bulk, tail) = panels(2, size=(3.6, 2.7), x="score", y="share")
+    edges = bulk_edges(inliers, scores)
+    # The tail can reach many orders of magnitude beyond the bulk.
+    unit = float(np.abs(edges).max())
+    ends = np.arcsinh(np.array([min(scores.min(), edges[0]), max(scores.max(), edges[-1])]) / unit)
+    tail_edges = unit * np.sinh(np.linspace(ends[0], ends[1], 41))
+    for ax, bins in ((bulk, edges), (tail, tail_edges)):
+        share_histogram(ax, inliers, bins, fill=True, color="#CCCCCC")
+        if len(scores) > FEW:
+            share_histogram(ax, scores, bins, color=BLUE, linewidth=1.4)
+        else:
+            marks = scores.clip(bins[0], bins[-1])
+            ax.vlines(marks, 0, 0.6, color=BLUE, transform=ax.get_xaxis_transform())
+        ax.axvline(np.quantile(inliers, 1 - SIGNIFICANCE), color=RED, linestyle="dashed", lw=1)
+    bulk.set_title("The bulk")
+    tail.set(title="The whole range", yscale="log")
+    tail.set_ylim(0.5 / max(len(scores), len(inliers)), 1.5)
+    if scores.max() > 10 * unit:
+        tail.set_xscale("symlog", linthresh=10 ** np.ceil(np.log10(unit)))
+        tail.locator_params("x", numticks=6)
+    keys = [
+        key("held-out simulations", color="#CCCCCC", linewidth=6),
+        key("observations", color=BLUE),
+        key(f"p = {SIGNIFICANCE}", color=RED, linestyle="dashed"),
+    ]
+    legend_above(figure, keys)
+    return figure
+
+
+def _misfit(explanation: dict[str, Any]) -> Figure:
+    bands, surprises = explanation["_residuals"], explanation["surprises"]
+    figure = Figure(figsize=(9.2, max(3.2, 0.19 * len(surprises) + 0.7)), layout="constrained")
+    left, right = figure.subplots(1, 2, width_ratios=(2.6, 1))
+    left.axhspan(-2, 2, color=PALE, linewidth=0)
+    left.axhline(0, color=INK, linewidth=0.6)
+    colours = dict(zip(bands, COLOURS * len(bands), strict=False))
+    # Each band gets the same width, or the coarse scales' few coefficients would vanish.
+    for index, (name, residuals) in enumerate(bands.items()):
+        places = index + 0.85 * ((np.arange(len(residuals)) + 0.5) / len(residuals) - 0.5)
+        size = float(np.clip(40 / np.sqrt(len(residuals)), 2, 7))
+        left.plot(places, residuals, ".", color=colours[name], markersize=size)
+    labels = [text(name.removeprefix("scale ")) for name in bands]
+    slant: dict[str, Any] = {"rotation": 25, "ha": "right"} if max(map(len, labels)) > 10 else {}
+    left.set_xticks(range(len(bands)), labels, **slant)
+    reach = max(4, 1.08 * max(np.abs(residuals).max() for residuals in bands.values()))
+    left.set(ylim=(-reach, reach), ylabel="residual / simulations' scatter")
+
+    values = np.array(list(surprises.values()))
+    right.barh(range(len(values)), values, 0.7, color=[colours.get(n, GREY) for n in surprises])
+    right.set_yticks(range(len(values)), [text(name) for name in surprises])
+    right.set(xlabel="surprise", xlim=(0, max(6, 1.05 * values.max())), ylim=(len(values), -1))
+    right.locator_params("x", nbins=3)
+    return figure

@@ -1,0 +1,153 @@
+"""Pulls of the mock challenge, and what scale cuts and dropped coefficients do to them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from scatflow.report.figures.calibration import example_chain
+from scatflow.report.figures.corner import contours, headline_pair
+from scatflow.report.figures.density import Marginal
+from scatflow.report.figures.style import (
+    GREY,
+    INK,
+    PALE,
+    RED,
+    Plate,
+    key,
+    legend_above,
+    line_style,
+    panels,
+    symbol,
+    text,
+)
+from scatflow.report.sections.robustness import constraining_power
+
+PULLS = (
+    "Pulls, (posterior mean − truth) / standard deviation, in each test set. Triangles mark the "
+    "means, and grey is a unit normal. The sets of a robust parameter lie on top of one another."
+)
+MOST_ERROR_LINES = 7
+
+
+def challenge_plates(report: dict[str, Any]) -> Iterator[Plate]:
+    challenge = report["mock_challenge"]
+    yield Plate("pulls", _pulls(challenge), PULLS)
+    if all("_examples" in result for result in challenge.values()):
+        caption = "Posteriors of a few mocks from each test set. Black marks the truth."
+        yield Plate("examples", _examples(report), caption)
+
+
+def scan_plates(report: dict[str, Any]) -> Iterator[Plate]:
+    scan = report["scan"]
+    cuts = sorted(scan["cuts"], key=lambda cut: cut["j_min"])
+    caption = "Robustness beside constraining power. Cuts that pass the mock challenge are shaded."
+    yield Plate("scan", _scan(cuts), caption)
+    chosen = next((cut for cut in cuts if cut["j_min"] == scan["smallest_passing"]), cuts[-1])
+    for cut in {cut["j_min"]: cut for cut in (cuts[0], chosen)}.values():
+        j_min = f"{cut['j_min']:g}"
+        yield Plate(
+            f"pulls-j{j_min}", _pulls(cut["mock_challenge"]), f"With j_min={j_min}. {PULLS}"
+        )
+
+
+def mitigation_plates(report: dict[str, Any]) -> Iterator[Plate]:
+    for stage in ("before", "after"):
+        figure = _pulls(report["mitigation"][stage]["mock_challenge"])
+        yield Plate(f"pulls-{stage}", figure, f"{stage.capitalize()} dropping columns. {PULLS}")
+
+
+def _parameters(challenge: dict[str, Any]) -> list[str]:
+    return list(next(iter(challenge.values()))["parameters"])
+
+
+def _pulls(challenge: dict[str, Any]) -> Figure:
+    names = _parameters(challenge)
+    figure, axes = panels(len(names), x="pull", y="density")
+    for ax, name in zip(axes, names, strict=True):
+        entries = [result["parameters"][name] for result in challenge.values()]
+        sets = [np.array(entry["pulls"], dtype=float) for entry in entries]
+        sets = [pulls[np.isfinite(pulls)] for pulls in sets]
+        ends = [end for pulls in sets if len(pulls) for end in np.quantile(pulls, [0.01, 0.99])]
+        low, high = min([-3, *ends]) - 0.5, max([3, *ends]) + 0.5
+        grid = np.linspace(low, high, 200)
+        ax.fill_between(grid, np.exp(-(grid**2) / 2) / np.sqrt(2 * np.pi), color=PALE, linewidth=0)
+        for index, pulls in enumerate(sets):
+            if len(pulls):
+                counts, edges = np.histogram(pulls, 18, (low, high))
+                style = line_style(index)
+                ax.stairs(counts / len(pulls) / np.diff(edges), edges, linewidth=1.3, **style)
+                on_top = {"transform": ax.get_xaxis_transform(), "color": style["color"]}
+                ax.plot(pulls.mean(), 0.97, "v", markersize=4, **on_top)
+        ax.margins(y=0.15)
+        ax.set(xlim=(low, high), ylim=(0, None), title=symbol(name))
+        if any(entry["verdict"] == "biased" for entry in entries):
+            ax.text(0.03, 0.88, "biased", color=RED, va="top", transform=ax.transAxes)
+    legend_above(figure, [key(text(name), **line_style(i)) for i, name in enumerate(challenge)])
+    return figure
+
+
+def _examples(report: dict[str, Any]) -> Figure:
+    challenge = report["mock_challenge"]
+    pair = headline_pair(_parameters(challenge))
+    labels = [*map(symbol, pair), "density / peak"]
+    columns = min(len(challenge), 3)
+    figure, axes = panels(len(challenge), columns, (2.7, 2.5), x=labels[0], y=labels[1])
+    for ax, (name, result) in zip(axes, challenge.items(), strict=True):
+        examples = result["_examples"]
+        for index, (draws, truth) in enumerate(
+            zip(examples["draws"], examples["truth"], strict=True)
+        ):
+            chain = example_chain(report, draws)
+            x, *y = (Marginal.of(chain, parameter) for parameter in pair)
+            point = [truth[chain.names.index(parameter)] for parameter in pair]
+            if y:
+                contours(ax, (x.nodes, y[0].nodes), x, y[0], line_style(index), filled=False)
+                ax.plot(*point, "+", color=INK, markersize=10, markeredgewidth=1.6, zorder=4)
+            else:
+                ax.plot(x.nodes, x.density() / x.density().max(), **line_style(index))
+                ax.axvline(point[0], color=INK, linewidth=0.8)
+        ax.set_title(text(name))
+    x_ends, y_ends = np.ravel([a.get_xlim() for a in axes]), np.ravel([a.get_ylim() for a in axes])
+    for ax in axes:
+        ax.set(xlim=(x_ends.min(), x_ends.max()), ylim=(y_ends.min(), y_ends.max()))
+    return figure
+
+
+def _scan(cuts: list[dict[str, Any]]) -> Figure:
+    figure, (shifts, power, errors) = panels(3, size=(2.9, 2.6), x=r"$j_\mathrm{min}$")
+    j_min = [cut["j_min"] for cut in cuts]
+    dots: dict[str, Any] = {"marker": "o", "markersize": 4}
+    for index, name in enumerate(list(cuts[0]["mock_challenge"])[1:], start=1):
+        entries = (cut["mock_challenge"][name]["parameters"].values() for cut in cuts)
+        worst = [max(values, key=lambda entry: abs(entry["shift"] or 0)) for values in entries]
+        size, error = (
+            np.array([e[k] for e in worst], dtype=float) for k in ("shift", "shift_error")
+        )
+        shifts.errorbar(j_min, np.abs(size), error, label=text(name), **dots, **line_style(index))
+    shifts.set(ylabel="largest shift, in posterior widths", ylim=(0, None), title="Robustness")
+    shifts.legend(shifts.containers, [str(c.get_label()) for c in shifts.containers])
+
+    label, values = zip(*map(constraining_power, cuts), strict=True)
+    power.plot(j_min, np.array(values, dtype=float), color=INK, **dots)
+    power.set(ylabel=label[0], title="Constraining power")
+
+    best = sorted(cuts[0]["errors"], key=lambda name: cuts[0]["errors"][name] or np.inf)
+    named = []
+    for index, name in enumerate(best):
+        curve = np.array([cut["errors"].get(name) for cut in cuts], dtype=float)
+        if index < MOST_ERROR_LINES:
+            named += errors.plot(j_min, curve, label=symbol(name), **dots, **line_style(index))
+        else:
+            errors.plot(j_min, curve, color=GREY, linewidth=0.6, zorder=1.5)
+    errors.set(ylabel="error / prior", ylim=(0, None), title="Errors")
+    labels = [str(line.get_label()) for line in named]
+    errors.legend(named, labels, loc="center left", bbox_to_anchor=(1, 0.5))
+
+    reach = 0.2 * min(np.diff(np.unique(j_min)), default=1)
+    for ax in (shifts, power, errors):
+        ax.set_xticks(j_min, [f"{j:g}" for j in j_min])
+        for j in (cut["j_min"] for cut in cuts if cut["passes"]):
+            ax.axvspan(j - reach, j + reach, color=PALE, linewidth=0, zorder=0)
+    return figure

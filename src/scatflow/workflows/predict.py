@@ -1,0 +1,96 @@
+"""Apply a trained model to observations."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scatflow.core.errors import require
+from scatflow.core.files import read_versioned_json
+from scatflow.diagnostics.verdicts import FLAGGED
+from scatflow.evaluation.model import Model
+from scatflow.evaluation.prediction import STATISTICS, Prediction, predict_rows
+from scatflow.evaluation.saved import load
+from scatflow.evaluation.sbc import challenge_pair
+from scatflow.formats.chains import write_chain
+from scatflow.formats.spreadsheet import write_csv
+from scatflow.formats.submission import write_inference_submission, write_ood_submission
+from scatflow.report.output import FORMAT, REPORT
+from scatflow.report.sections.order import sections
+from scatflow.workflows.observations import inputs_digest, read_observations
+from scatflow.workflows.outcome import Outcome, finish, open_run, stored
+from scatflow.workflows.settings import PredictSettings
+
+
+def predict(settings: PredictSettings) -> Outcome:
+    assert settings.model and settings.input
+    model = load(settings.model, settings.device)
+    require(
+        not settings.submission or model.posterior is None or challenge_pair(model),
+        "submission=true needs a detector, or a posterior over Omega_m and S_8",
+    )
+    with open_run(settings, "predict") as run:
+        if run.is_done_with(inputs_digest([settings.model], settings.input, settings.randoms)):
+            return stored(run)
+        x, names = read_observations(model, settings.input, settings.randoms, settings.device)
+        prediction = predict_rows(model, x, names, settings.draws, settings.seed)
+        _write_tables(run.folder, model, prediction, names)
+        for entry in prediction.detailed if model.posterior else []:
+            # GetDist would take posterior_0 and posterior_1 for parts of one chain.
+            entry["chain"] = "posterior" if len(x) == 1 else f"posterior-{entry['observation']}"
+            write_chain(run.folder, entry["chain"], entry["_chain"])
+        if settings.submission:
+            _write_submission(run.folder / "submission.zip", model, prediction)
+        report = {
+            "task": "posterior" if model.posterior else "ood",
+            "parameters": model.parameters,
+            "notes": known_faults(settings.model, "The model's own report warns"),
+            "prediction": _section(settings, model, prediction),
+        }
+        return finish(run, report, figures=True)
+
+
+def known_faults(model_folder: str, opening: str) -> list[str]:
+    """What the model's diagnostics found holds for every observation."""
+    path = Path(model_folder).expanduser() / REPORT
+    report = read_versioned_json(path, FORMAT) if path.is_file() else {}
+    return [f"{opening}: {text}" for section in sections(report) for text in section.warnings]
+
+
+def _section(settings: PredictSettings, model: Model, prediction: Prediction) -> dict[str, Any]:
+    checks = prediction.checks
+    return {
+        "model": settings.model,
+        "input": settings.input,
+        "rows": len(checks["score"]),
+        "flagged": checks["verdict"].count(FLAGGED),
+        "smallest_p_value": model.detector.smallest_p_value,
+        "draws": settings.draws if model.posterior else None,
+        "bulk_draws": prediction.bulk_draws,
+        "submission": settings.submission,
+        "observations": prediction.detailed,
+        "_scores": np.array(checks["score"]),
+        "_inlier_scores": model.detector.calibration,
+    }
+
+
+def _write_tables(folder: Path, model: Model, prediction: Prediction, names: list[str]) -> None:
+    checks = prediction.checks
+    scores = zip(range(len(names)), names, *checks.values(), strict=True)
+    write_csv(folder / "scores.csv", ["observation", "name", *checks], scores)
+    if prediction.constraints is not None:
+        rows = (
+            [index, names[index], parameter, *values, checks["verdict"][index]]
+            for index, table in enumerate(prediction.constraints)
+            for parameter, values in zip(model.parameters, table.tolist(), strict=True)
+        )
+        header = ["observation", "name", "parameter", *STATISTICS, "verdict"]
+        write_csv(folder / "constraints.csv", header, rows)
+
+
+def _write_submission(path: Path, model: Model, prediction: Prediction) -> None:
+    if prediction.constraints is None:
+        write_ood_submission(path, prediction.checks["score"])
+    else:
+        pair = prediction.constraints[:, challenge_pair(model)]
+        write_inference_submission(path, *(pair[..., STATISTICS.index(k)] for k in ("mean", "std")))
