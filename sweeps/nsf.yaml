@@ -1,6 +1,7 @@
 # A quick search over spline flows, around the defaults.
 #   offline:  python train.py -m sweep=nsf 'sweep.trial=range(20)' out=search
-#   wandb:    wandb sweep sweeps/nsf.yaml, then wandb agent ID, both in the checkout
+#   wandb:    wandb sweep sweeps/nsf.yaml, then wandb agent ID
+#             (in the checkout, with its virtual environment active)
 program: train.py
 method: random
 metric:

@@ -1,6 +1,7 @@
 # A quick search over detectors, on the built-in lensing maps unless you name a dataset.
 #   offline:  python train.py -m sweep=ood 'sweep.trial=range(20)' out=search
-#   wandb:    wandb sweep sweeps/ood.yaml, then wandb agent ID, both in the checkout
+#   wandb:    wandb sweep sweeps/ood.yaml, then wandb agent ID
+#             (in the checkout, with its virtual environment active)
 program: train.py
 method: random
 metric:

@@ -1,6 +1,7 @@
 # Table III of the SimBIG paper, with that paper's recipe.
 #   offline:  python train.py -m sweep=simbig_maf 'sweep.trial=range(20)' out=search
-#   wandb:    wandb sweep sweeps/simbig_maf.yaml, then wandb agent ID, both in the checkout
+#   wandb:    wandb sweep sweeps/simbig_maf.yaml, then wandb agent ID
+#             (in the checkout, with its virtual environment active)
 program: train.py
 method: random
 metric:

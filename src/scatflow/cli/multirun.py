@@ -26,6 +26,7 @@ from scatflow.cli.compose import PRIMARY, Composer
 from scatflow.cli.errors import EXPECTED, complain, describe
 from scatflow.cli.overrides import Override, parse_override, quoted
 from scatflow.core.errors import DivergedError, ScatflowError, require
+from scatflow.core.files import cache_dir
 from scatflow.core.resources import available_cores
 from scatflow.store.runs import RECORD, new_folder
 
@@ -146,7 +147,9 @@ def multirun(composer: Composer, overrides: list[Override]) -> int:
 
 
 def _launch(job: Job, swept: list[Override], count: int) -> list[JobResult] | None:
-    folder = re.sub(r"(\\*)\$\{", r"\1\1\\${", str(job.root / HYDRA_FOLDER))
+    # Hydra would expand ${ in the name of its own folder, and Slurm would expand %.
+    beside = cache_dir() if re.search(r"\$\{|%", str(job.root)) else job.root
+    folder = str(beside / HYDRA_FOLDER)
     arguments = [f"hydra.sweep.dir={quoted(folder)}", *job.composer.hydra_overrides]
     launcher = hydra.compose(PRIMARY, arguments, return_hydra_config=True).hydra.launcher
     require(
