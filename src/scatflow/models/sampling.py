@@ -43,7 +43,9 @@ class Sampler:
         at_once = max(values // self.hidden, 1)
         rows = max(at_once // noise.shape[1], 1)
         draws = torch.empty_like(noise)
-        for block, out, given in zip(*(t.split(rows) for t in (noise, draws, context)), strict=True):
+        for block, out, given in zip(
+            *(t.split(rows) for t in (noise, draws, context)), strict=True
+        ):
             embedded = self.embedding(given)
             offsets = [inverse.project(embedded) for _, inverse in self.steps]
             pieces = -(-block.shape[1] // at_once)
