@@ -1,5 +1,10 @@
 """The primitives of each device, the threads and the filter cache."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -16,7 +21,7 @@ from scatflow.scattering.transform2d import Scattering2D
 from scatflow.scattering.transform3d import Scattering3D
 
 EXPONENTS = (0.5, 1.0, 1.7, 2.0)
-sides = st.tuples(*[st.integers(1, 26)] * 3)
+sides = st.tuples(st.integers(1, 26), st.integers(1, 36), st.integers(1, 36))
 
 
 def both_transforms(device="cpu"):
@@ -31,6 +36,10 @@ def random_step(box, grid, band, rng):
     filters = Filters.zeros(box, 2)
     filters.values[:] = rng.normal(size=filters.values.shape) * (rng.random(box) < 0.7)
     return Step(filters, grid, band)
+
+
+def odd_band(grid, wanted):
+    return tuple(min(side, size | 1) for side, size in zip(grid, wanted, strict=True))
 
 
 def assert_devices_agree(shape, box, grid, band):
@@ -51,8 +60,13 @@ def assert_devices_agree(shape, box, grid, band):
 @settings(max_examples=150)
 @given(sides, sides, sides, sides)
 def test_the_kernel_equals_torch_for_any_sizes(shape, box, grid, wanted):
-    band = tuple(min(side, size | 1) for side, size in zip(grid, wanted, strict=True))
-    assert_devices_agree(shape, box, grid, band)
+    assert_devices_agree(shape, box, grid, odd_band(grid, wanted))
+
+
+@settings(max_examples=100)
+@given(*[st.tuples(st.just(1), st.integers(1, 40), st.integers(1, 70))] * 4)
+def test_the_kernel_equals_torch_for_any_map(shape, box, grid, wanted):
+    assert_devices_agree(shape, box, grid, odd_band(grid, wanted))
 
 
 @pytest.mark.parametrize("length", [*range(1, 50), 77, 128, 174, 222, 257, 343, 1440])
@@ -81,6 +95,18 @@ def test_results_do_not_depend_on_the_number_of_threads(monkeypatch):
         monkeypatch.setattr(primitives, "available_cores", lambda threads=threads: threads)
         results.append(both_transforms())
     assert np.array_equal(*results)
+
+
+@pytest.mark.skipif(primitives.WIDTH == 8, reason="the other tests use this width")
+def test_narrow_vectors_give_the_same_transforms(tmp_path):
+    code = (
+        "import numpy, sys; from scattering import test_cascade as t;"
+        "assert t.primitives.WIDTH == 8; numpy.save(sys.argv[1], t.both_transforms())"
+    )
+    older_cpu = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+    command = [sys.executable, "-c", code, tmp_path / "narrow.npy"]
+    subprocess.run(command, check=True, cwd=Path(__file__).parents[1], env=os.environ | older_cpu)
+    np.testing.assert_allclose(np.load(command[-1]), both_transforms(), rtol=1e-6)
 
 
 @pytest.mark.parametrize(

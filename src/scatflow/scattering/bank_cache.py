@@ -12,7 +12,7 @@ from scatflow.core.files import cache_dir, written_aside
 from scatflow.core.hashing import digest
 from scatflow.scattering.plan import Filters
 
-VERSION = 3  # raise it whenever a filter's values or layout change
+VERSION = 4  # raise it whenever a filter's values or layout change
 DAMAGE = OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error
 
 

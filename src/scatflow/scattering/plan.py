@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 Shape = tuple[int, ...]
 
-ROW_PADDING = 7  # zeros after each row of a filter, so that a vector of 8 can start anywhere
+ROW_PADDING = 15  # zeros after each row of a filter, so that a vector of 16 can start anywhere
 
 
 @dataclass(frozen=True, eq=False)

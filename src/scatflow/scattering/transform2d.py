@@ -48,7 +48,7 @@ class Scattering2D:
         self._padded = tuple((side >> self.J) + 2 << self.J for side in self.shape)
         margins = [after - before for before, after in zip(self.shape, self._padded, strict=True)]
         self._margins = [(margin // 2, margin - margin // 2) for margin in margins]
-        bytes_per_pixel = 6 * self.L * (self.J + 2) + 100 + 50 * available_cores()
+        bytes_per_pixel = 6 * self.L * (self.J + 6) + 100 + 50 * available_cores()
         require_memory(
             math.prod(self._padded) * bytes_per_pixel,
             f"scattering maps of {self.shape} at J={J}, L={L}",

@@ -1,4 +1,4 @@
-"""Fourier transforms of eight lines at once, of any length (Stockham's algorithm).
+"""Fourier transforms of a vector of lines at once, of any length (Stockham's algorithm).
 
 A library transform makes a pass over memory per axis, and the filter and the modulus each need
 another. These lines stay in the first-level cache, where `kernel` does all of that to them.

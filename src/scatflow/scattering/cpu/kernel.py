@@ -1,11 +1,11 @@
 """Filter, inverse transform, modulus, moments and forward transform, in one sweep.
 
 The axes are x, y, z, and a map has one plane of x. Each plane is filled from the spectrum and
-transformed along y (eight z to a vector) and, after a transposition, along z (eight y to a
-vector). Lines along x come last. Planes and columns that the filter leaves empty are skipped.
+transformed along y (with z across each vector) and, after a transposition, along z (with y across
+each vector). Lines along x come last. Planes and columns that the filter leaves empty are skipped.
 
 A spectrum has shape (x, y, 2, row): real parts, then imaginary parts, with frequency k at index
-k mod size. Each row runs on periodically for at least 8 places, so a vector can start anywhere.
+k mod size. Each row runs on periodically for a vector's length, so one can start anywhere.
 """
 
 from pathlib import Path
@@ -39,6 +39,7 @@ from scatflow.scattering.cpu.lanes import (
 )
 
 FUSED_EXPONENTS = (0.5, 1.0, 2.0)  # summed together, from square roots
+TERMS_AHEAD = 32  # how early a term's operands are fetched
 
 
 class Layout(NamedTuple):
@@ -58,6 +59,15 @@ class Layout(NamedTuple):
     volume_offset: int
 
 
+class Terms(NamedTuple):
+    """Filters of one plane as lists of products, which stream from memory without a branch."""
+
+    # Per term: its cell in the plane, the cell that it adds to, and its place in the spectrum.
+    places: NDArray  # (terms + TERMS_AHEAD, 3)
+    factors: NDArray  # (terms, WIDTH)
+    ranges: NDArray  # (filters, 2): where the terms of each start and stop
+
+
 def _compiled(function: Any) -> Any:
     """Numba watches only this file for changes, so name the cache after the helpers' files too."""
     helpers = [file_digest(Path(__file__).with_name(name)) for name in ("fourier.py", "lanes.py")]
@@ -71,6 +81,7 @@ def propagate(
     values: NDArray,
     spans: NDArray,
     blocks: NDArray,
+    terms: Terms,
     weights: NDArray,
     exponents: NDArray,
     layout: Layout,
@@ -84,7 +95,8 @@ def propagate(
     `sums[field, filter]` gets the fused exponents and then `exponents`; with `weights`, only the
     first power. `blocks` lists the vectors in a filter's row as (place in the filter, place in
     the plane, place in the spectrum), and `spans` gives the range of them that is not zero in
-    each row. Nothing here checks a bound: `primitives` sizes every array.
+    each row. Where there are `terms`, they stand in for both. Nothing here checks a bound:
+    `primitives` sizes every array.
     """
     plan_x = start_of(plans[0]), start_of(plans[1])
     plan_y = start_of(plans[2]), start_of(plans[3])
@@ -109,7 +121,17 @@ def propagate(
         for z in range(nz):
             line[z] = zero
         for x in range(layout.planes):
-            for box_x in range(x, values.shape[1], nx):
+            if terms.ranges.size:
+                plane[layout.column_pitch - 1] = zero  # what the first term of a cell adds to
+                _add_terms(
+                    at(start_of(spectra), field * (spectra.strides[0] >> 2)),
+                    spectra.shape[4],
+                    start_of(terms.places),
+                    start_of(terms.factors),
+                    (terms.ranges[which, 0], terms.ranges[which, 1]),
+                    plane,
+                )
+            for box_x in range(x, 0 if terms.ranges.size else values.shape[1], nx):
                 box_plane = which * values.shape[1] + box_x
                 source = (
                     field * spectra.shape[1] + (box_x - values.shape[1] // 2) % spectra.shape[1]
@@ -207,6 +229,18 @@ def _add_filtered(
 
 
 @inner
+def _add_terms(spectrum: Any, gap: int, places: Any, factors: Any, span: Any, plane: Any) -> None:
+    """Set `plane` to spectrum × filter, wrapped as in `_add_filtered`."""
+    for index in range(span[0], span[1]):
+        place, factor = at(places, 3 * index), at(factors, WIDTH * index)
+        plane[place[0]] = plane[place[1]] + read_split(spectrum, place[2], gap) * read(factor, 0)
+        coming = at(spectrum, place[2 + 3 * TERMS_AHEAD])
+        prefetch(as_lanes(coming))
+        prefetch(as_lanes(at(coming, gap)))
+        prefetch(as_lanes(at(factor, WIDTH * TERMS_AHEAD)))
+
+
+@inner
 def _add_powers(line: Any, length: int, powers: Any, sums: Any) -> None:
     """Replace a line by its modulus and add up its powers."""
     roots = moduli = squares = splat(0.0)
@@ -239,7 +273,7 @@ def _add_weighted(line: Any, length: int, weights: Any, sums: Any) -> None:
 
 @inner
 def _forward_band(source: Any, band: int, size: Any, layout: Layout, plan: Any, line: Any) -> None:
-    """Transform eight rows of the modulus along z, and put their low frequencies in the plane."""
+    """Transform a band of the modulus along z, and put their low frequencies in the plane."""
     _, size_z, gap = size
     out, spare = at(line, layout.line_length), at(line, 2 * layout.line_length)
     transform_line(source, out, plan, spare)

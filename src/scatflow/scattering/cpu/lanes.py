@@ -1,4 +1,4 @@
-"""Numba types for eight numbers that move through the CPU's vector unit together.
+"""Numba types for `WIDTH` numbers that move through the CPU's vector unit together.
 
 `Reals` is one LLVM vector and `Lanes` is two, the real and the imaginary parts. LLVM maps them to
 whatever the machine has. Spelling the vectors out runs faster than leaving them to the loop
@@ -7,15 +7,18 @@ vectoriser, and compiles sooner. Everything here can be called from compiled cod
 
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.core.typing.templates import ConcreteTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-WIDTH = 8
+# Vectors wider than the registers would spill out of them.
+WIDTH = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[-1] else 8
 
 # Helpers need no wrapper for Python and no reference counts, and compile sooner without.
 _LEAN: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
@@ -157,30 +160,32 @@ def squared_modulus(b: Any, z: Any) -> Any:
 
 @_function(REALS(REALS))
 def square_root(b: Any, x: Any) -> Any:
-    return _call(b, "llvm.sqrt.v8f32", _VECTOR, x)
+    return _call(b, f"llvm.sqrt.v{WIDTH}f32", _VECTOR, x)
 
 
 @_function(REALS(REALS, REALS))
 def power(b: Any, x: Any, exponent: Any) -> Any:
-    return _call(b, "llvm.pow.v8f32", _VECTOR, x, exponent)
+    return _call(b, f"llvm.pow.v{WIDTH}f32", _VECTOR, x, exponent)
 
 
-@_function(types.float32(REALS))
+@_function(types.float64(REALS))
 def total(b: Any, x: Any) -> Any:
+    """Lanes are added eight at a time, so the rounding is the same for either `WIDTH`."""
     for distance in (4, 2, 1):
         x = b.fadd(x, _shuffle(b, x, x, [lane ^ distance for lane in range(WIDTH)]))
-    return b.extract_element(x, _INT(0))
+    sums = (b.extract_element(x, _INT(lane)) for lane in range(0, WIDTH, 8))
+    return reduce(b.fadd, [b.fpext(part, ir.DoubleType()) for part in sums])
 
 
 @_function(REALS(_TO_FLOATS, types.intp))
 def read(b: Any, floats: Any, index: Any) -> Any:
-    """Eight floats from `floats[index]` on, at any alignment."""
+    """A vector of floats from `floats[index]` on, at any alignment."""
     return b.load(_vector_at(b, floats, index), align=4)
 
 
 @_function(LANES(_TO_FLOATS, types.intp, types.intp))
 def read_split(b: Any, floats: Any, index: Any, gap: Any) -> Any:
-    """Eight complex numbers whose imaginary parts lie `gap` floats after the real parts."""
+    """Complex numbers whose imaginary parts lie `gap` floats after the real parts."""
     return _join(b, read(b, floats, index), read(b, floats, b.add(index, gap)))
 
 
@@ -193,21 +198,17 @@ def write_split(b: Any, floats: Any, index: Any, gap: Any, z: Any) -> Any:
 
 @_function(types.none(_TO_LANES, _TO_LANES))
 def transpose(b: Any, source: Any, target: Any) -> Any:
-    """Copy eight consecutive values, exchanging the index of the value with that of the lane."""
-    rounds = (
-        (1, [0, 8, 1, 9, 4, 12, 5, 13], 2),
-        (2, [0, 1, 8, 9, 4, 5, 12, 13], 2),
-        (4, [0, 1, 2, 3, 8, 9, 10, 11], 4),
-    )
+    """Copy `WIDTH` consecutive values, exchanging the index of the value with that of the lane."""
     for part in (0, 1):
         rows = [b.load(b.gep(source, [_INT(i), _INT(part)])) for i in range(WIDTH)]
-        for distance, low, shift in rounds:
-            high = [lane + shift for lane in low]
+        for bit in (1 << n for n in range(WIDTH.bit_length() - 1)):
+            low = [lane - bit + WIDTH if lane & bit else lane for lane in range(WIDTH)]
+            high = [lane + bit for lane in low]
             rows = [
-                _shuffle(b, rows[i & ~distance], rows[i | distance], high if i & distance else low)
+                _shuffle(b, rows[i & ~bit], rows[i | bit], high if i & bit else low)
                 for i in range(WIDTH)
             ]
-        for row, i in zip(rows, (0, 2, 1, 3, 4, 6, 5, 7), strict=True):
+        for i, row in enumerate(rows):
             b.store(row, b.gep(target, [_INT(i), _INT(part)]))
     return cgutils.voidptr_t(None)
 

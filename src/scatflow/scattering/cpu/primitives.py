@@ -3,7 +3,7 @@
 import math
 import threading
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import ducc0
 import numpy as np
@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 
 from scatflow.core.resources import available_cores
 from scatflow.scattering.cpu.fourier import line_plan
-from scatflow.scattering.cpu.kernel import FUSED_EXPONENTS, Layout, propagate
+from scatflow.scattering.cpu.kernel import FUSED_EXPONENTS, TERMS_AHEAD, Layout, Terms, propagate
 from scatflow.scattering.cpu.lanes import WIDTH
-from scatflow.scattering.plan import Step
+from scatflow.scattering.plan import Filters, Step
 
 VECTOR_FLOATS = 2 * WIDTH
 VECTOR_BYTES = 4 * VECTOR_FLOATS
+NO_TERMS = Terms(
+    np.empty((0, 3), np.int32), np.empty((0, WIDTH), np.float32), np.empty((0, 2), int)
+)
 
 
 @dataclass(frozen=True)
@@ -48,9 +51,12 @@ class CpuPrimitives:
         period = fields.shape[-1]
         rows = _aligned((*fields.shape[:-1], 2, _row_length(period)))
         for field, target in zip(fields, rows, strict=True):
-            spectrum = ducc0.fft.c2c(field, inorm=2)
+            # ducc0 is twice as fast on a map if it is not told of the single plane.
+            spectrum = ducc0.fft.c2c(field if len(field) > 1 else field[0], inorm=2)
             target[:, :, 0, :period], target[:, :, 1, :period] = spectrum.real, spectrum.imag
-        rows[..., period:] = rows[..., np.arange(period, rows.shape[-1]) % period]
+        for start in range(period, rows.shape[-1], period):
+            repeat = rows[..., start : start + period]
+            repeat[:] = rows[..., : repeat.shape[-1]]
         return Spectra(rows, period)
 
     def propagate(self, spectra: Spectra, step: Step, which: slice) -> tuple[NDArray, Spectra]:
@@ -59,11 +65,13 @@ class CpuPrimitives:
         sums = np.zeros((*counts, len(FUSED_EXPONENTS) + len(self._others)))
         shape = (*counts, *ready.child_shape)
         children = _aligned(shape) if any(step.band) else np.empty(shape, np.float32)
+        terms = ready.terms(spectra.rows.shape[1:3], spectra.period)
         propagate(
             spectra.rows,
             values,
             ready.spans[which],
             ready.blocks(spectra.period),
+            terms._replace(ranges=terms.ranges[which]),
             ready.weights,
             self._others,
             ready.layout,
@@ -120,6 +128,7 @@ class _Prepared:
         self.blocks = cache(
             lambda period: np.stack([places, targets, (places - box[2] // 2) % period], axis=1)
         )
+        self.terms = cache(partial(self._terms, step.filters))
         first, stop = step.filters.extents
         spans = np.searchsorted(places, first, "right") - 1, np.searchsorted(places, stop)
         self.spans = np.stack(spans, axis=-1).astype(np.int32)
@@ -128,6 +137,36 @@ class _Prepared:
         if step.weights is not None:
             bands = np.pad(step.weights, ((0, -ny % WIDTH), (0, 0))).reshape(-1, WIDTH, nz)
             self.weights, self.scale = bands.transpose(0, 2, 1).astype(np.float32).ravel(), 1.0
+
+    def _terms(self, filters: Filters, size: tuple[int, int], period: int) -> Terms:
+        """For maps only: in three dimensions a second copy of the filters is too large."""
+        planes, rows, _ = filters.box
+        if planes > 1 or size[0] > 1:
+            return NO_TERMS
+        ny, pitch = self.layout.ny, self.layout.column_pitch
+        starts, columns, offsets = self.blocks(period).T
+        y = np.arange(rows)[:, None]
+        cells = columns + y % ny
+        sources = offsets + 2 * _row_length(period) * ((y - rows // 2) % size[1])
+        cell_count = self.layout.columns * pitch
+        places, factors = [], []
+        for values in filters.padded[:, 0]:
+            vectors = values[:, starts[:, None] + np.arange(WIDTH)]
+            used = vectors.any(axis=-1)
+            # A factor of zero clears each cell that the filter does not reach.
+            empty = np.flatnonzero(np.bincount(cells[used], minlength=cell_count) == 0)
+            cell, source = np.append(cells[used], empty), np.append(sources[used], 0 * empty)
+            order = np.lexsort([cell, cell % pitch])
+            cell = cell[order]
+            previous = np.where(cell == np.append(-1, cell[:-1]), cell, pitch - 1)
+            places.append(np.column_stack([cell, previous, source[order]]))
+            factors.append(np.pad(vectors[used], ((0, len(empty)), (0, 0)))[order])
+        ends = np.cumsum([0, *map(len, places)])
+        return Terms(
+            np.concatenate([*places, np.zeros((TERMS_AHEAD, 3), int)], dtype=np.int32),
+            np.concatenate(factors, out=_aligned((ends[-1], WIDTH))),
+            np.column_stack([ends[:-1], ends[1:]]),
+        )
 
 
 def _aligned(shape: tuple[int, ...]) -> NDArray:
