@@ -59,7 +59,7 @@ def fit_cca(
     if components is None:
         explained = 1 - ((targets - predicted) ** 2).mean(0)
         useful = int((explained > SIGNIFICANCE**2 / simulations).sum())
-        components = int(np.clip(useful, parameters, COMPONENTS_PER_PARAMETER * parameters))
+        components = int(np.clip(useful, 1, COMPONENTS_PER_PARAMETER * parameters))
     # Where there are few columns, cross-fitting alone would fill the surplus directions.
     components = min(components, len(ridge.variance))
     return Projection(centre, weights[:, :components], magnitudes), predicted[:, :components]

@@ -13,25 +13,11 @@ from scatflow.models.compression import Projection
 from scatflow.models.networks import ConditionalFlow
 from scatflow.models.sampling import Sampler
 from scatflow.models.scaling import Scaler
+from scatflow.models.start import GaussianStart
 from scatflow.models.support import Support
 
 DRAWS_AT_ONCE = 2**20
 DISAGREEMENT_DRAWS = 256
-
-
-@dataclass(frozen=True, eq=False)
-class LinearStart:
-    """A linear Gaussian fit of the mapped parameters. The flow models its whitened residuals."""
-
-    slope: NDArray  # (context, parameters)
-    root: NDArray  # lower Cholesky factor of the residual covariance
-
-    @classmethod
-    def fit(cls, u: NDArray, context: NDArray) -> "LinearStart":
-        slope = np.linalg.lstsq(context, u, rcond=1e-6)[0]
-        residuals = u - context @ slope
-        covariance = residuals.T @ residuals / len(u) + 1e-10 * np.eye(u.shape[1])
-        return cls(slope, np.linalg.cholesky(covariance))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,20 +27,20 @@ class Member:
     scaler: Scaler
     projection: Projection | None
     support: Support
-    start: LinearStart | None
+    start: GaussianStart | None
     flow: ConditionalFlow
 
     def context(self, x: NDArray) -> NDArray:
         z = self.scaler(x)
         return z if self.projection is None else self.projection(z)
 
-    def target(self, theta: NDArray, context: NDArray) -> tuple[NDArray, NDArray]:
+    def target(
+        self, theta: NDArray, context: NDArray, means: NDArray | None = None
+    ) -> tuple[NDArray, NDArray]:
         """What the flow models, and the log Jacobian from physical units to it."""
-        u, log_jacobian = self.support.to_real(theta)
         if self.start is None:
-            return u, log_jacobian
-        residuals = np.linalg.solve(self.start.root, (u - context @ self.start.slope).T).T
-        return residuals, log_jacobian - np.log(np.diag(self.start.root)).sum()
+            return self.support.to_real(theta)
+        return self.start.to_real(theta[:, self.support.varying], context, means)
 
     def log_prob(self, theta: NDArray, x: NDArray) -> NDArray:
         context = self.context(x)
@@ -67,9 +53,9 @@ class Member:
         """Turn standard normal `noise` (observations, draws, features) into parameters."""
         context = self.context(x)
         u = self._sampler(self.flow.tensor(noise), self.flow.tensor(context)).cpu().numpy()
-        if self.start is not None:
-            u = u @ self.start.root.T + (context @ self.start.slope)[:, None]
-        return self.support.from_real(u)
+        if self.start is None:
+            return self.support.from_real(u)
+        return self.support.with_constants(self.start.from_real(u, context))
 
     @cached_property
     def _sampler(self) -> Sampler:

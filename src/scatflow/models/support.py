@@ -52,15 +52,20 @@ class Support:
 
     def from_real(self, u: NDArray) -> NDArray:
         """The inverse of `to_real`, over the last axis."""
-        theta = np.empty((*u.shape[:-1], len(self.varying)))
-        theta[..., ~self.varying] = self.constants
-        for i, parameter in enumerate(np.flatnonzero(self.varying)):
-            low, high = self.low[i], self.high[i]
+        theta = np.empty(u.shape)
+        for i, (low, high) in enumerate(zip(self.low, self.high, strict=True)):
             values = u[..., i] * self.scale[i] + self.centre[i]
             if np.isfinite(high - low):
                 values = low + (high - low) * np.clip(ndtr(values), EDGE, 1 - EDGE)
             elif np.isfinite(low) or np.isfinite(high):
                 distance = np.exp(np.minimum(values, LARGEST_LOG))
                 values = low + distance if np.isfinite(low) else high - distance
-            theta[..., parameter] = values
+            theta[..., i] = values
+        return self.with_constants(theta)
+
+    def with_constants(self, varying: NDArray) -> NDArray:
+        if self.varying.all():
+            return varying
+        theta = np.empty((*varying.shape[:-1], len(self.varying)))
+        theta[..., ~self.varying], theta[..., self.varying] = self.constants, varying
         return theta

@@ -16,13 +16,15 @@ from scatflow.models.config import CompressConfig, DetectorConfig, FlowConfig
 from scatflow.models.detector import CombinedScorer, Detector, PaperScorer
 from scatflow.models.evidence import Evidence
 from scatflow.models.networks import ConditionalFlow, Network, Regressor
-from scatflow.models.posterior import LinearStart, Member, Posterior
+from scatflow.models.posterior import Member, Posterior
 from scatflow.models.scaling import Scaler
+from scatflow.models.start import GaussianStart
 from scatflow.models.support import Support
 from scatflow.training.data import TrainingData
-from scatflow.training.routes import routes
+from scatflow.training.routes import Route, routes
 
 REGRESSOR_WIDTHS = [512, 256]
+WIDEST_START = 300  # columns of context
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,18 +55,18 @@ def posterior_plan(
     train, validation = data.train, data.validation
     assert train.theta is not None and validation.theta is not None
     support = Support.fit(train.theta, data.prior)
-    u, _ = support.to_real(train.theta)
     members, jobs = {}, []
     chosen = routes(train, compress, flow.members)
     for number, route in enumerate(chosen, 1):
         name = "flow" if len(chosen) == 1 else f"flow {number}"
         _seed_weights(seed, name)
-        network = ConditionalFlow(flow, u.shape[1], route.context.shape[1], route.embedding)
-        start = LinearStart.fit(u, route.context) if flow.linear_start and route.narrow else None
+        network = ConditionalFlow(flow, len(support.low), route.context.shape[1], route.embedding)
+        start, means = _start(data, route) if flow.linear_start else (None, None)
         member = members[name] = Member(route.scaler, route.projection, support, start, network)
         contexts = route.context, member.context(validation.x)
         targets, jacobians = zip(
-            *map(member.target, (train.theta, validation.theta), contexts), strict=True
+            *map(member.target, (train.theta, validation.theta), contexts, (means, None)),
+            strict=True,
         )
         offsets = jacobians[0].mean(), jacobians[1].mean()
         jobs.append(Job(name, network, *zip(targets, contexts, strict=True), offsets))
@@ -86,6 +88,15 @@ def detector_plan(
     _seed_weights(seed, "detector")
     scorer, jobs = (_paper_jobs if detector.kind == "paper" else _combined_jobs)(data, flow)
     return Plan(jobs, lambda _: _model(data, scorer), data.validation)
+
+
+@functools.lru_cache(maxsize=2)
+def _start(data: TrainingData, route: Route) -> tuple[GaussianStart | None, NDArray | None]:
+    if route.context.shape[1] > WIDEST_START:
+        return None, None
+    theta, curved = np.asarray(data.train.theta), route.projection is not None
+    support = Support.fit(theta, data.prior)
+    return GaussianStart.fit(theta, route.context, data.train.groups, support, curved)
 
 
 def _paper_jobs(data: TrainingData, config: FlowConfig) -> tuple[PaperScorer, list[Job]]:

@@ -14,7 +14,6 @@ from scatflow.models.scaling import Scaler
 FEW_COLUMNS = 16
 PRINCIPAL_COMPONENTS = 32
 EMBEDDED = 32
-ROWS_PER_SLOPE = 10  # a linear start needs this many rows for each column of the context
 LITTLE_EXPLAINED = 0.1  # of a parameter's variance
 SIMULATIONS_PER_COLUMN = 5  # with fewer, a learned embedding only memorises
 
@@ -25,10 +24,6 @@ class Route:
     projection: Projection | None
     context: NDArray  # of the training rows
     embedding: list[int] | None = None
-
-    @property
-    def narrow(self) -> bool:
-        return len(self.context) >= ROWS_PER_SLOPE * self.context.shape[1]
 
 
 def routes(train: SummaryTable, config: CompressConfig, members: int) -> list[Route]:

@@ -1,0 +1,150 @@
+"""A closed-form first guess at the posterior, which the flow only has to correct.
+
+Each parameter is a Gaussian cut off at its bounds, with a mean that is quadratic in the context
+and the parameters before it. Its distribution function maps the prior's support onto the real
+line, so the result stays normalised. A precisely measured parameter keeps its precision, which a
+small network would lose in learning the curve of a plain probit.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr, ndtri
+
+from scatflow.models.regression import Ridge
+from scatflow.models.support import EDGE, Support
+
+MOST_ROWS = 6000
+MOST_CURVED = 20  # the variables that enter in products
+ROWS_PER_TERM = 4
+CURVATURES = (0.1, 0.5)  # sizes of the products to try, beside linear terms of unit size
+FURTHEST = 5.0  # a mean is held within this many widths of the bounds
+NARROWEST, WIDEST = 1e-6, 30.0  # of a width, over the parameter's spread
+TINY = 1e-300
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianStart:
+    """Works on the varying parameters, less `centre` and over `spread`."""
+
+    centre: NDArray
+    spread: NDArray
+    low: NDArray
+    high: NDArray
+    forms: NDArray  # (parameters, v, v): each mean is v F v, with v = (1, context, parameters)
+    widths: NDArray
+
+    @classmethod
+    def fit(
+        cls, theta: NDArray, context: NDArray, groups: NDArray, support: Support, curved: bool
+    ) -> tuple["GaussianStart", NDArray]:
+        """Also returns the training rows' means, each predicted without its own group."""
+        values = theta[:, support.varying]
+        centre, spread = values.mean(0), support.spread
+        low, high = (support.low - centre) / spread, (support.high - centre) / spread
+        values = (values - centre) / spread
+        known = np.column_stack([np.ones(len(values)), context, values])
+        fitted = np.argsort(groups, kind="stable")[:MOST_ROWS]
+        forms, widths, means = [], [], []
+        for i, target in enumerate(values.T):
+            form, left_out = _regress(known[fitted], context.shape[1], i, groups[fitted], curved)
+            mean = (known @ form * known).sum(1)
+            mean[fitted] = left_out
+            stretch, width = _fit_truncation(target[fitted], left_out, low[i], high[i])
+            forms.append(stretch * form)
+            widths.append(width)
+            means.append(stretch * mean)
+        return cls(centre, spread, low, high, np.array(forms), np.array(widths)), np.array(means).T
+
+    def to_real(
+        self, theta: NDArray, context: NDArray, means: NDArray | None = None
+    ) -> tuple[NDArray, NDArray]:
+        """Standard normal values if the guess is right, and the log Jacobian."""
+        values = np.clip((theta - self.centre) / self.spread, self.low + EDGE, self.high - EDGE)
+        if means is None:
+            known = np.column_stack([np.ones(len(values)), context, values])
+            means = np.column_stack([(known @ form * known).sum(1) for form in self.forms])
+        means, a, b, mass = _window(means, self.widths, self.low, self.high)
+        t = (values - means) / self.widths
+        below, above = ndtr(t) - ndtr(a), ndtr(-t) - ndtr(-b)
+        u = ndtri(np.maximum(np.minimum(below, above) / mass, TINY)) * np.where(
+            below < above, 1, -1
+        )
+        return u, ((u**2 - t**2) / 2 - np.log(mass * self.widths * self.spread)).sum(1)
+
+    def from_real(self, u: NDArray, context: NDArray) -> NDArray:
+        """The inverse, for `u` of shape (observations, draws, parameters)."""
+        given = np.column_stack([np.ones(len(context)), context])
+        size, values = given.shape[1], np.empty(u.shape)
+        for i, form in enumerate(self.forms):
+            earlier, own = values[..., :i], slice(size, size + i)
+            slopes = (given @ form[:size, own])[:, None] + earlier @ form[own, own]
+            mean = (given @ form[:size, :size] * given).sum(1)[:, None]
+            mean = mean + np.einsum("odp,odp->od", slopes, earlier) if i else mean
+            mean, a, b, mass = _window(mean, self.widths[i], self.low[i], self.high[i])
+            # From the nearer end, where the distribution function keeps its precision.
+            lower = u[..., i] < 0
+            share = ndtr(np.where(lower, a, -b)) + mass * ndtr(-np.abs(u[..., i], dtype=float))
+            t = ndtri(np.maximum(share, TINY)) * np.where(lower, 1, -1)
+            values[..., i] = np.clip(
+                mean + self.widths[i] * t, self.low[i] + EDGE, self.high[i] - EDGE
+            )
+        return values * self.spread + self.centre
+
+
+def _window(
+    mean: NDArray, width: NDArray | float, low: NDArray, high: NDArray
+) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+    """The mean, the bounds in widths from it, and the probability between them."""
+    mean = np.clip(mean, low - FURTHEST * width, high + FURTHEST * width)
+    a, b = (low - mean) / width, (high - mean) / width
+    return mean, a, b, ndtr(b) - ndtr(a)
+
+
+def _regress(
+    known: NDArray, context: int, index: int, groups: NDArray, curved: bool
+) -> tuple[NDArray, NDArray]:
+    """The upper-triangular form that predicts one parameter best, and its left-out predictions."""
+    column = 1 + context + index
+    target, linear = known[:, column], np.arange(1, column)
+    # Earlier parameters first, then the context, whose leading columns tell the most.
+    most = min(MOST_CURVED, int(np.sqrt(2 * len(np.unique(groups)) / ROWS_PER_TERM)))
+    bent = np.sort(np.r_[linear[context:][: most // 2], linear[:context]][:most])
+    first, second = (bent[side] for side in np.triu_indices(len(bent)))
+    options = []
+    for size in (0.0, *(CURVATURES if curved else ())):
+        left, right, sizes = 0 * linear, linear, np.ones(len(linear))
+        if size:
+            left, right = np.r_[left, first], np.r_[right, second]
+            sizes = np.r_[sizes, np.full(len(first), size)]
+        terms = known[:, left] * known[:, right] * sizes
+        weights, left_out = Ridge(terms - terms.mean(0), groups).fit(
+            target[:, None] - target.mean()
+        )
+        form = np.zeros((known.shape[1],) * 2)
+        form[left, right] = weights[:, 0] * sizes
+        form[0, 0] = target.mean() - terms.mean(0) @ weights[:, 0]
+        options.append((form, left_out[:, 0] + target.mean()))
+    return min(options, key=lambda option: ((option[1] - target) ** 2).sum())
+
+
+def _fit_truncation(
+    target: NDArray, mean: NDArray, low: NDArray, high: NDArray
+) -> tuple[float, float]:
+    """Bounds pull means inwards and narrow the scatter. Find the stretch and width before that."""
+    from scipy.optimize import minimize
+
+    scatter = max(float(np.sqrt(np.mean((target - mean) ** 2))), NARROWEST)
+
+    def unpack(free: NDArray) -> tuple[float, float]:
+        width = float(np.clip(scatter * np.exp(min(free[1], 20)), NARROWEST, WIDEST))
+        return max(1 + free[0] * width**2, 0), width
+
+    def cost(free: NDArray) -> float:
+        stretch, width = unpack(free)
+        held, _, _, mass = _window(stretch * mean, width, low, high)
+        return float(np.mean(((target - held) / width) ** 2 / 2 + np.log(mass * width)))
+
+    simplex = {"initial_simplex": [[0, 0], [0.3, 0], [0, 0.3]], "xatol": 1e-2, "fatol": 1e-4}
+    return unpack(minimize(cost, np.zeros(2), method="Nelder-Mead", options=simplex).x)
