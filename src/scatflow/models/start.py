@@ -26,8 +26,9 @@ TINY = 1e-300
 
 @dataclass(frozen=True, eq=False)
 class GaussianStart:
-    """Works on the varying parameters, less `centre` and over `spread`."""
+    """Works on the varying parameters, taken in `order`, less `centre` and over `spread`."""
 
+    order: NDArray
     centre: NDArray
     spread: NDArray
     low: NDArray
@@ -37,12 +38,18 @@ class GaussianStart:
 
     @classmethod
     def fit(
-        cls, theta: NDArray, context: NDArray, groups: NDArray, support: Support, curved: bool
+        cls,
+        theta: NDArray,
+        context: NDArray,
+        groups: NDArray,
+        support: Support,
+        order: NDArray,
+        curved: bool,
     ) -> tuple["GaussianStart", NDArray]:
         """Also returns the training rows' means, each predicted without its own group."""
-        values = theta[:, support.varying]
-        centre, spread = values.mean(0), support.spread
-        low, high = (support.low - centre) / spread, (support.high - centre) / spread
+        values = theta[:, support.varying][:, order]
+        centre, spread = values.mean(0), support.spread[order]
+        low, high = ((bound[order] - centre) / spread for bound in (support.low, support.high))
         values = (values - centre) / spread
         known = np.column_stack([np.ones(len(values)), context, values])
         fitted = np.argsort(groups, kind="stable")[:MOST_ROWS]
@@ -55,13 +62,15 @@ class GaussianStart:
             forms.append(stretch * form)
             widths.append(width)
             means.append(stretch * mean)
-        return cls(centre, spread, low, high, np.array(forms), np.array(widths)), np.array(means).T
+        start = cls(order, centre, spread, low, high, np.array(forms), np.array(widths))
+        return start, np.array(means).T
 
     def to_real(
         self, theta: NDArray, context: NDArray, means: NDArray | None = None
     ) -> tuple[NDArray, NDArray]:
         """Standard normal values if the guess is right, and the log Jacobian."""
-        values = np.clip((theta - self.centre) / self.spread, self.low + EDGE, self.high - EDGE)
+        values = (theta[:, self.order] - self.centre) / self.spread
+        values = np.clip(values, self.low + EDGE, self.high - EDGE)
         if means is None:
             known = np.column_stack([np.ones(len(values)), context, values])
             means = np.column_stack([(known @ form * known).sum(1) for form in self.forms])
@@ -90,7 +99,7 @@ class GaussianStart:
             values[..., i] = np.clip(
                 mean + self.widths[i] * t, self.low[i] + EDGE, self.high[i] - EDGE
             )
-        return values * self.spread + self.centre
+        return (values * self.spread + self.centre)[..., np.argsort(self.order)]
 
 
 def _window(

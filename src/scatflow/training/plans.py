@@ -61,7 +61,8 @@ def posterior_plan(
         name = "flow" if len(chosen) == 1 else f"flow {number}"
         _seed_weights(seed, name)
         network = ConditionalFlow(flow, len(support.low), route.context.shape[1], route.embedding)
-        start, means = _start(data, route) if flow.linear_start else (None, None)
+        rng = stream(seed, "order", name)
+        start, means = _start(train, route, support, rng) if flow.linear_start else (None, None)
         member = members[name] = Member(route.scaler, route.projection, support, start, network)
         contexts = route.context, member.context(validation.x)
         targets, jacobians = zip(
@@ -90,13 +91,15 @@ def detector_plan(
     return Plan(jobs, lambda _: _model(data, scorer), data.validation)
 
 
-@functools.lru_cache(maxsize=2)
-def _start(data: TrainingData, route: Route) -> tuple[GaussianStart | None, NDArray | None]:
+def _start(
+    train: SummaryTable, route: Route, support: Support, rng: np.random.Generator
+) -> tuple[GaussianStart | None, NDArray | None]:
     if route.context.shape[1] > WIDEST_START:
         return None, None
-    theta, curved = np.asarray(data.train.theta), route.projection is not None
-    support = Support.fit(theta, data.prior)
-    return GaussianStart.fit(theta, route.context, data.train.groups, support, curved)
+    theta, curved = np.asarray(train.theta), route.projection is not None
+    # Each order errs in its own way at the bounds, which a mixture averages out.
+    order = rng.permutation(len(support.low))
+    return GaussianStart.fit(theta, route.context, train.groups, support, order, curved)
 
 
 def _paper_jobs(data: TrainingData, config: FlowConfig) -> tuple[PaperScorer, list[Job]]:
