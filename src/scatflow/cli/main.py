@@ -1,7 +1,9 @@
 """The `scatflow` command. Help needs nothing slow, so Hydra is imported only to run."""
 
 import argparse
+import atexit
 import dataclasses
+import gc
 import signal
 import sys
 import textwrap
@@ -17,6 +19,9 @@ CARRY_ON = "the same command with the same out carries on"
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line and return its exit code."""
+    # Collecting garbage among torch's many objects, while it loads and at exit, takes a second.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     earlier_handler = signal.signal(signal.SIGTERM, _terminate)
     try:
         return _run(list(sys.argv[1:] if argv is None else argv))
