@@ -2,7 +2,7 @@
 
 import re
 
-LATEX = {
+COSMOLOGY = {
     "Omega_m": r"\Omega_\mathrm{m}",
     "Omega_b": r"\Omega_\mathrm{b}",
     "h": "h",
@@ -11,6 +11,8 @@ LATEX = {
     "S_8": "S_8",
     "M_nu": r"M_\nu",
     "w_0": "w_0",
+}
+LATEX = COSMOLOGY | {
     "T_AGN": r"T_\mathrm{AGN}",
     "f_0": "f_0",
     "delta_z": r"\Delta z",
@@ -29,6 +31,10 @@ LATEX = {
 def comparable(name: str) -> str:
     """What spellings of one name share: CosmoMC's `omegam` is our `Omega_m`."""
     return re.sub(r"[\s_]", "", name).casefold()
+
+
+def is_cosmological(name: str) -> bool:
+    return latex(name) in COSMOLOGY.values()
 
 
 def latex(name: str) -> str | None:

@@ -31,8 +31,7 @@ def _table(table: Table) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
     lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-    hidden = len(table.rows) - table.terminal_rows
-    return lines + [f"  ... and {hidden:,} more rows"] * (hidden > 0)
+    return lines + ["  ... the rest is in report.json"] * (len(table.rows) > table.terminal_rows)
 
 
 def _wrap(sentence: str, indent: str = "") -> list[str]:

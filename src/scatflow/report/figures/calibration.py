@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from scatflow.core.prior import Prior
 from scatflow.formats.chains import Chain
-from scatflow.report.figures.corner import corner
+from scatflow.report.figures.corner import corner_plates
 from scatflow.report.figures.style import (
     BLUE,
     GREY,
@@ -54,11 +54,8 @@ def sbc_plates(report: dict[str, Any]) -> Iterator[Plate]:
     if example := sbc.get("_example"):
         chain = example_chain(report, example["draws"])
         truth = dict(zip(chain.names, example["truth"], strict=True))
-        yield Plate(
-            "corner",
-            corner({"posterior": chain}, list(sbc["parameters"]), truth),
-            "The posterior of the first held-out row, with 68% and 95% contours.",
-        )
+        subject = "The posterior of the first held-out row"
+        yield from corner_plates("corner", subject, {"": chain}, list(sbc["parameters"]), truth)
 
 
 def example_chain(report: dict[str, Any], draws: NDArray) -> Chain:

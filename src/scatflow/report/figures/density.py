@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from scatflow.formats.chains import Chain
 
-NODES = 64
+NODES, PADDED = 64, 96  # the padding is wider than any kernel
 TAIL = 0.001  # the share of draws at each end that the grid need not reach
 LEVELS = (0.95, 0.68)
 NORMAL_QUARTER = 0.637  # the shortest interval with a quarter of a normal distribution, in σ
@@ -50,9 +50,9 @@ class Marginal:
         return kernel @ counts / (kernel @ _cell_sizes())
 
     def bandwidth(self, dimensions: int) -> float:
-        """Scott's rule, in grid steps."""
+        """Scott's rule, widened a little against ragged contours; in grid steps."""
         effective_draws = 1 / (self.weights**2).sum()
-        return max(self.width * effective_draws ** (-1 / (dimensions + 4)), 0.6)
+        return max(1.25 * self.width * effective_draws ** (-1 / (dimensions + 4)), 0.6)
 
 
 def joint_density(x: Marginal, y: Marginal) -> tuple[NDArray, NDArray]:
@@ -63,7 +63,7 @@ def joint_density(x: Marginal, y: Marginal) -> tuple[NDArray, NDArray]:
     covariance = np.cov(steps, aweights=counts.ravel(), ddof=0) + np.eye(2) / 12
     # The kernel leans with the draws, so that a narrow degeneracy stays narrow.
     correlation = covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1])
-    offsets = np.fft.fftfreq(2 * NODES, 1 / (2 * NODES))
+    offsets = np.fft.fftfreq(PADDED, 1 / PADDED)
     u, v = offsets[:, None] / y.bandwidth(2), offsets / x.bandwidth(2)
     kernel = np.exp(-0.5 * (u**2 - 2 * correlation * u * v + v**2) / (1 - correlation**2))
     areas = np.outer(_cell_sizes(), _cell_sizes())

@@ -13,7 +13,7 @@ from scatflow.diagnostics.detection import SCORED_RATES
 from scatflow.evaluation.ood import ROC_RATES
 from scatflow.report.figures.style import BLUE, GREY, PALE, Plate, line_style, panels, text
 
-BINS = 30
+BINS = 24
 Families = dict[str, list[dict[str, Any]]]
 
 
@@ -26,7 +26,7 @@ def ood_plates(report: dict[str, Any]) -> Iterator[Plate]:
         if families:
             caption = (
                 "Outliers found against false alarms. The partial AUC is the mean height over "
-                "the shaded range, and the dotted line is chance."
+                "the shaded range, and the dotted line is chance. Any legend gives the strengths."
             )
             yield Plate("roc", _roc(families), caption)
         caption = "Scores of the inliers (grey) and any outliers. The last bar holds all beyond it."
@@ -55,10 +55,10 @@ def _grid(count: int, x: str, y: str) -> tuple[Figure, list[Axes]]:
     return panels(count, min(count, 4), (2.3, 2.0) if count > 2 else (4.0, 2.8), x, y)
 
 
-def _legend(ax: Axes, lines: list[Any], cases: list[dict[str, Any]], place: Any) -> None:
+def _legend(ax: Axes, lines: list[Any], cases: list[dict[str, Any]], **placing: Any) -> None:
     if cases[0]["strength"] is not None:
         labels = [f"{case['strength']:g}" for case in cases]
-        ax.legend(lines, labels, loc=place, handlelength=1.0, fontsize=7.5, labelspacing=0.2)
+        ax.legend(lines, labels, handlelength=1, fontsize=7.5, labelspacing=0.2, **placing)
 
 
 def _roc(families: Families) -> Figure:
@@ -70,7 +70,7 @@ def _roc(families: Families) -> Figure:
         ax.set(xscale="log", xlim=(ROC_RATES[0], 1), ylim=(0, 1.02), title=text(family))
         ax.set_xticks([0.001, 0.01, 0.1, 1], ["0.001", "0.01", "0.1", "1"])
         ax.minorticks_off()
-        _legend(ax, lines, cases, "best")
+        _legend(ax, lines, cases, loc="best")
     return figure
 
 
@@ -86,7 +86,8 @@ def _scores(inliers: NDArray, families: Families) -> Figure:
         ]
         ax.set_title(text(family))
         if cases:
-            _legend(ax, lines, cases, "upper center")
+            ax.set_ylim(0, 1.15 * ax.get_ylim()[1])
+            _legend(ax, lines, cases, loc="upper center", ncols=3, columnspacing=0.8, borderpad=0)
     return figure
 
 

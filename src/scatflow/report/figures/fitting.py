@@ -11,7 +11,7 @@ from scatflow.report.figures.style import BLUE, GREY, RED, Plate, key, legend_ab
 from scatflow.report.layout import is_number
 from scatflow.report.sections.fitting import setting_keys, setting_text
 
-MOST_PANELS = 20
+MOST_PANELS, MOST_STEPS = 20, 12
 
 
 def training_plates(report: dict[str, Any]) -> Iterator[Plate]:
@@ -42,9 +42,13 @@ def ensemble_plates(report: dict[str, Any]) -> Iterator[Plate]:
     scores = np.array([entry["score"] for entry in board])
     chosen = np.array([entry["weight"] > 0 for entry in board])
     figure, axes = panels(len(keys), columns=min(len(keys), 4), y="validation score")
+    rng = np.random.default_rng(0)
     size = float(np.clip(1500 / len(board), 3, 16))
     for ax, name in zip(axes, keys, strict=True):
         places = _places(ax, [entry["settings"].get(name) for entry in board])
+        if len(steps := np.diff(np.unique(places))) < MOST_STEPS and ax.get_xscale() == "linear":
+            # Sideways scatter shows how many runs share a value.
+            places = places + min(steps, default=1) * rng.uniform(-0.15, 0.15, len(places))
         ax.scatter(places[~chosen], scores[~chosen], size, GREY, alpha=0.6, linewidths=0)
         ax.scatter(places[chosen], scores[chosen], 18, BLUE, marker="D", linewidths=0)
         _leave_out_extremes(ax, scores, high=False)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from scatflow.diagnostics.verdicts import FLAGGED, SIGNIFICANCE
-from scatflow.report.figures.corner import corner, headline_pair, varying_parameters
+from scatflow.report.figures.corner import corner, corner_plates, headline_pair, varying_parameters
 from scatflow.report.figures.detection import bulk_edges, share_histogram
 from scatflow.report.figures.style import (
     BLUE,
@@ -24,7 +24,6 @@ from scatflow.report.figures.style import (
     text,
 )
 
-CONTOURS = "68% and 95% contours"
 FEW = 20  # observations are marked one by one, not binned
 
 
@@ -42,8 +41,8 @@ def prediction_plates(report: dict[str, Any]) -> Iterator[Plate]:
         is_flagged = entry["verdict"] == FLAGGED
         if names := _drawable(entry):
             warning = "Out of distribution:\ndo not trust" if is_flagged else ""
-            figure = corner({name: entry["_chain"]}, names, warning=warning)
-            yield Plate(f"corner{suffix}", figure, f"The posterior of {name}, with {CONTOURS}.")
+            subject, chains = f"The posterior of {name}", {name: entry["_chain"]}
+            yield from corner_plates(f"corner{suffix}", subject, chains, names, warning=warning)
             members = {k: c for k, c in entry["_members"].items() if np.isfinite(c.values).all()}
             if members:
                 caption = f"The posterior of {name} by each flow, with its weight in the mixture."
@@ -59,13 +58,14 @@ def prediction_plates(report: dict[str, Any]) -> Iterator[Plate]:
 
 def comparison_plates(report: dict[str, Any]) -> Iterator[Plate]:
     entries = [entry for entry in report["comparison"]["analyses"] if _drawable(entry)]
-    chains = {entry["label"]: entry["_chain"].select(_drawable(entry)) for entry in entries}
-    flagged = [entry["label"] for entry in entries if entry.get("verdict") == FLAGGED]
-    caption = f"Each analysis, with {CONTOURS}."
-    if flagged:
-        caption += f" The observation is out of distribution for {', '.join(flagged)}."
+    chains = {_label(entry): entry["_chain"].select(_drawable(entry)) for entry in entries}
     if chains:
-        yield Plate("corner", corner(chains), caption)
+        names = varying_parameters(*chains.values())
+        yield from corner_plates("corner", "The posterior of each analysis", chains, names)
+
+
+def _label(entry: dict[str, Any]) -> str:
+    return entry["label"] + " (not trusted)" * (entry.get("verdict") == FLAGGED)
 
 
 def _drawable(entry: dict[str, Any]) -> list[str]:
@@ -127,5 +127,8 @@ def _misfit(explanation: dict[str, Any]) -> Figure:
     right.barh(range(len(values)), values, 0.7, color=[colours.get(n, GREY) for n in surprises])
     right.set_yticks(range(len(values)), [text(name) for name in surprises])
     right.set(xlabel="surprise", xlim=(0, max(6, 1.05 * values.max())), ylim=(len(values), -1))
-    right.locator_params("x", nbins=3)
+    if values.max() > 50:
+        right.set_xscale("symlog", linthresh=1)
+        right.xaxis.set_major_formatter("{x:g}")
+        right.locator_params("x", numticks=4)
     return figure

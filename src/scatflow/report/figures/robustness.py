@@ -7,7 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from scatflow.report.figures.calibration import example_chain
-from scatflow.report.figures.corner import contours, headline_pair
+from scatflow.report.figures.contours import draw_contours
+from scatflow.report.figures.corner import headline_pair
 from scatflow.report.figures.density import Marginal
 from scatflow.report.figures.style import (
     GREY,
@@ -103,12 +104,14 @@ def _examples(report: dict[str, Any]) -> Figure:
             x, *y = (Marginal.of(chain, parameter) for parameter in pair)
             point = [truth[chain.names.index(parameter)] for parameter in pair]
             if y:
-                contours(ax, (x.nodes, y[0].nodes), x, y[0], line_style(index), filled=False)
+                draw_contours(ax, [(x, y[0], x.nodes, y[0].nodes)], line_style(index), filled=False)
+                ax.update_datalim(np.column_stack([x.nodes, y[0].nodes]))
                 ax.plot(*point, "+", color=INK, markersize=10, markeredgewidth=1.6, zorder=4)
             else:
                 ax.plot(x.nodes, x.density() / x.density().max(), **line_style(index))
                 ax.axvline(point[0], color=INK, linewidth=0.8)
         ax.set_title(text(name))
+        ax.margins(0.01)
     x_ends, y_ends = np.ravel([a.get_xlim() for a in axes]), np.ravel([a.get_ylim() for a in axes])
     for ax in axes:
         ax.set(xlim=(x_ends.min(), x_ends.max()), ylim=(y_ends.min(), y_ends.max()))

@@ -22,7 +22,7 @@ INK, GREY, PALE = "#222222", "#888888", "#E4E4E4"
 DASHES = ("solid", "dashed", "dotted", "dashdot")
 FONT = "DejaVu Sans"  # ships with matplotlib
 DPI = 150
-LONGEST_LABEL = 36
+LONGEST_LABEL, LONGEST_SYMBOL = 36, 22
 STYLE = {
     "font.family": FONT,
     "font.size": 9,
@@ -55,21 +55,21 @@ def house_style() -> AbstractContextManager:
     return matplotlib.style.context(["default", STYLE])
 
 
-def text(name: Any) -> str:
+def text(name: Any, longest: int = LONGEST_LABEL) -> str:
     """A user's text, so that matplotlib draws it as it stands, with codes for missing glyphs."""
     font = get_font(findfont(FONT))
     shown = "".join(
         c if font.get_char_index(ord(c)) else c.encode("unicode_escape").decode()
         for c in printable(str(name))
     )
-    if len(shown) > LONGEST_LABEL:
-        shown = f"{shown[: LONGEST_LABEL // 2]}…{shown[1 - LONGEST_LABEL // 2 :]}"
+    if len(shown) > longest:
+        shown = f"{shown[: longest // 2]}…{shown[1 - longest // 2 :]}"
     return shown.replace("$", r"\$")
 
 
 def symbol(parameter: str) -> str:
     known = latex(parameter)
-    return f"${known}$" if known else text(parameter)
+    return f"${known}$" if known else text(parameter, LONGEST_SYMBOL)
 
 
 def line_style(index: int) -> dict[str, Any]:

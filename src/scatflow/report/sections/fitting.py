@@ -64,7 +64,7 @@ def ensemble_section(ensemble: dict[str, Any]) -> Section:
             for name, entry in comparison.items()
         ]
         tables.append(Table(["model", "log probability", "gain"], rows))
-        findings.append(f"The mixtures are compared on: {ensemble['compared_on']}.")
+        findings.append(f"The three choices are compared on the {ensemble['compared_on']} rows.")
     guide = "Runs are ranked by their validation score. Higher is better."
     return Section("ensemble", "Ensemble", tables, findings, guide=guide)
 
@@ -87,4 +87,4 @@ def setting_text(value: Any) -> str:
         return number(value, ".3g")
     if isinstance(value, list | tuple):
         return f"[{','.join(map(setting_text, value))}]"
-    return MISSING if value is None else str(value)
+    return "unset" if value is None else str(value)

@@ -29,4 +29,7 @@ BUILDERS = {
 
 
 def sections(report: dict[str, Any]) -> list[Section]:
+    if report.get("sbc") and report.get("ood"):
+        # Beside the posterior's errors, those of the detector's rough fit would only confuse.
+        report = report | {"ood": report["ood"] | {"normalised_rmse": None}}
     return [build(report[key]) for key, build in BUILDERS.items() if report.get(key)]

@@ -37,12 +37,11 @@ def challenge_section(challenge: dict[str, Any]) -> Section:
             probability(entry.get("p_value")),
             entry["verdict"],
         ]
-        for name, result in challenge.items()
-        for parameter, entry in result["parameters"].items()
+        for (name, parameter), entry in _compared(challenge)
     ]
     tables = [
         Table(["test set", "rows", "simulations", "flagged"], sets),
-        Table(["test set", "parameter", "mean pull", "shift", "p-value", "verdict"], pulls, 45),
+        Table(["test set", "parameter", "mean pull", "shift", "p-value", "verdict"], pulls),
     ]
     findings, warnings = [], []
     if biased := _with_verdict(challenge, "biased"):
