@@ -18,7 +18,7 @@ from scatflow.models.support import EDGE, Support
 MOST_ROWS = 6000
 MOST_CURVED = 20  # the variables that enter in products
 ROWS_PER_TERM = 4
-CURVATURES = (0.1, 0.5)  # sizes of the products to try, beside linear terms of unit size
+CURVATURE = 0.3  # the size of the products, beside linear terms of unit size
 FURTHEST = 5.0  # a mean is held within this many widths of the bounds
 NARROWEST, WIDEST = 1e-6, 30.0  # of a width, over the parameter's spread
 TINY = 1e-300
@@ -122,7 +122,7 @@ def _regress(
     bent = np.sort(np.r_[linear[context:][: most // 2], linear[:context]][:most])
     first, second = (bent[side] for side in np.triu_indices(len(bent)))
     options = []
-    for size in (0.0, *(CURVATURES if curved else ())):
+    for size in (0.0, CURVATURE) if curved else (0.0,):
         left, right, sizes = 0 * linear, linear, np.ones(len(linear))
         if size:
             left, right = np.r_[left, first], np.r_[right, second]
