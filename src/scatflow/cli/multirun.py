@@ -10,15 +10,14 @@ import shutil
 import traceback
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import hydra
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.utils import env_override
 from omegaconf import DictConfig, OmegaConf
 from submitit.core.utils import FailedJobError, FailedSubmissionError, UncompletedJobError
 
@@ -156,27 +155,32 @@ def _launch(job: Job, swept: list[Override], count: int) -> list[JobResult] | No
         "partition" not in launcher or shutil.which("sbatch"),
         "this launcher needs Slurm's sbatch; on one machine, use hydra/launcher=joblib",
     )
-    with ExitStack() as stack:
-        if "n_jobs" in launcher:
-            job.pool_owner, cores = os.getpid(), available_cores()
-            workers = min(count, launcher.n_jobs if launcher.n_jobs > 0 else cores)
-            threads = dict.fromkeys(THREAD_LIMITS, str(max(1, cores // workers)))
-            stack.enter_context(patch.dict(os.environ, threads))
-            arguments.append(f"hydra.launcher.n_jobs={workers}")
-        arguments += [override.for_sweeper() for override in swept]
-        engine: Any = GlobalHydra.instance().hydra
-        try:
+    is_queued = "submitit_folder" in launcher
+    if is_queued:
+        print(f"Submitting {count} jobs, with their logs below {folder}", flush=True)
+    environment = {}
+    if "n_jobs" in launcher:
+        job.pool_owner, cores = os.getpid(), available_cores()
+        workers = min(count, launcher.n_jobs if launcher.n_jobs > 0 else cores)
+        arguments.append(f"hydra.launcher.n_jobs={workers}")
+        environment = dict.fromkeys(THREAD_LIMITS, str(max(1, cores // workers)))
+        # After Ctrl-C, the process that tidies up behind the workers would announce it.
+        environment["PYTHONWARNINGS"] = "ignore:resource_tracker"
+    arguments += [override.for_sweeper() for override in swept]
+    engine: Any = GlobalHydra.instance().hydra
+    try:
+        with env_override(environment):
             batches = engine.multirun(PRIMARY, job, arguments)
-        except (FailedSubmissionError, FailedJobError) as error:
-            raise ScatflowError(f"the launcher failed: {error}") from error
-        except (BrokenExecutor, UncompletedJobError) as error:
-            raise ScatflowError(
-                "a job was killed before it finished; run the same command to carry on"
-            ) from error
+    except (FailedSubmissionError, FailedJobError) as error:
+        raise ScatflowError(f"the launcher failed: {error}") from error
+    except (BrokenExecutor, UncompletedJobError) as error:
+        raise ScatflowError(
+            "a job was killed before it finished; run the same command to carry on"
+        ) from error
     if batches is None:
         return None
     results = [returned.return_value for batch in batches for returned in batch]
-    if "submitit_folder" in launcher:
+    if is_queued:
         # Those jobs wrote to their log files.
         for result in results:
             result.show()
