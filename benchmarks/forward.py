@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
-from timing import Line, cpu_seconds
+from timing import Cost, Line, cpu_cost
 
 from scatflow.core.seeds import stream
 from scatflow.datasets.galaxies.config import CmassSgcConfig
@@ -41,9 +41,9 @@ def _survey_mock(repeats: int) -> Line:
 
     return Line(
         f"HOD and survey realism, {len(halos) / 1e6:.1f} million halos in 1 Gpc/h",
-        cpu_seconds(mock, repeats),
+        cpu_cost(mock, repeats),
         "the design target (not a measurement)",
-        SURVEY_TARGET,
+        Cost(SURVEY_TARGET),
         f"{counts[0]:,} galaxies",
     )
 
@@ -58,16 +58,16 @@ def _particle_mesh(side: int) -> list[Line]:
     return [
         Line(
             f"Particle-mesh force, {side}³ particles on {mesh.side}³ cells",
-            cpu_seconds(lambda: gravity(positions)),
+            cpu_cost(lambda: gravity(positions)),
             "the same scheme in NumPy",
-            cpu_seconds(lambda: _numpy_force(positions, mesh, gravity.green), 1),
+            cpu_cost(lambda: _numpy_force(positions, mesh, gravity.green), 1),
             f"forces differ by {error / gravity(positions).std():.0e} of their rms",
         ),
         Line(
             f"Friends-of-friends halos, {side}³ particles",
-            cpu_seconds(lambda: friends_of_friends(particles, COSMOLOGY)),
+            cpu_cost(lambda: friends_of_friends(particles, COSMOLOGY)),
             "SciPy's k-d tree and connected components",
-            cpu_seconds(lambda: _scipy_groups(positions, lattice)),
+            cpu_cost(lambda: _scipy_groups(positions, lattice)),
             "the baseline only labels the groups",
         ),
     ]

@@ -1,21 +1,18 @@
-"""Painting, reading and multipoles on the paper's grid, beside plain NumPy."""
+"""Painting and multipoles on the paper's grid, beside plain NumPy."""
 
 import math
-import tempfile
 from itertools import product
-from pathlib import Path
 
 import numpy as np
+from cores import PAPER_SHAPE
 from scipy.special import sph_harm_y
-from timing import Line, cpu_seconds
+from timing import Line, cpu_cost
 
 from scatflow.core.catalog import Field
-from scatflow.formats.catalogs import read_catalog
 from scatflow.mesh.geometry import Survey
 from scatflow.mesh.painting import paint
 from scatflow.summaries.catalogs.multipoles import Multipoles, bin_edges
 
-PAPER_SHAPE = (108, 222, 174)
 PAPER_CENTER = (1208, 36, 373)
 PAPER_POINTS = 4_100_000  # galaxies and randoms
 K_MAX = 0.5
@@ -29,7 +26,6 @@ def run(quick: bool = False) -> list[Line]:
     return [
         _painting(grid, PAPER_POINTS // shrink**3, rng),
         _multipoles(grid, rng),
-        _reading(500_000 // shrink**3, rng),
     ]
 
 
@@ -37,11 +33,11 @@ def _painting(grid, count, rng):
     positions = grid.corner + grid.size * rng.random((count, 3))
     arguments = (positions, rng.uniform(1, 2, count), grid.shape, grid.cells, grid.corner)
     meshes = []
-    theirs = cpu_seconds(lambda: meshes.append(_numpy_paint(*arguments)), repeats=1)
+    theirs = cpu_cost(lambda: meshes.append(_numpy_paint(*arguments)), repeats=1)
     difference = np.abs(paint(*arguments) - meshes[0]).max() / meshes[0].max()
     return Line(
         f"TSC painting, {count:,} points on {_cells(grid)}",
-        cpu_seconds(lambda: paint(*arguments)),
+        cpu_cost(lambda: paint(*arguments)),
         "NumPy, 27 calls of bincount",
         theirs,
         f"meshes differ by {difference:.0e}",
@@ -66,10 +62,10 @@ def _multipoles(grid, rng):
     field = Field(values, grid.cells[0], grid.corner, (1, 0, 0), False, 1, 1)
     multipoles = Multipoles(grid, bin_edges(grid, K_MAX), radial=True)
     return Line(
-        f"survey multipoles P0, P2, P4 on {_cells(grid)}",
-        cpu_seconds(lambda: multipoles(field)),
+        f"Survey multipoles P0, P2, P4 on {_cells(grid)}",
+        cpu_cost(lambda: multipoles(field)),
         "NumPy FFTs with SciPy's spherical harmonics",
-        cpu_seconds(lambda: _numpy_multipoles(values, grid, multipoles.edges), repeats=1),
+        cpu_cost(lambda: _numpy_multipoles(values, grid, multipoles.edges), repeats=1),
     )
 
 
@@ -95,19 +91,6 @@ def _numpy_multipoles(values, grid, edges):
         power = 4 * np.pi * grid.cell_volume**2 * (plain * weighted.conj()).real
         rows.append((np.bincount(bins, power.ravel()) / np.bincount(bins))[1:-1])
     return np.array(rows)
-
-
-def _reading(count, rng):
-    rows = rng.uniform([0, -6, 0.45, 1], [28, 36, 0.6, 2], (count, 4))
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "galaxies.csv"
-        np.savetxt(path, rows, "%.6f", ",", header="ra,dec,z,weight", comments="")
-        return Line(
-            f"reading and checking a CSV catalogue of {count:,} galaxies",
-            cpu_seconds(lambda: read_catalog(path)),
-            "NumPy's genfromtxt with names",
-            cpu_seconds(lambda: np.genfromtxt(path, delimiter=",", names=True), repeats=1),
-        )
 
 
 def _cells(grid):

@@ -7,7 +7,7 @@ import ducc0
 import kymatio
 import numpy as np
 import torch
-from timing import Line, cpu_seconds
+from timing import Cost, Line, cpu_cost, least
 
 from scatflow.core.seeds import stream
 from scatflow.scattering.plan import Branch, Shape
@@ -15,7 +15,7 @@ from scatflow.scattering.transform2d import Scattering2D
 
 
 def run(quick: bool = False) -> list[Line]:
-    shapes = [(64, 64)] if quick else [(1424, 176), (256, 256), (128, 128), (64, 64)]
+    shapes = [(64, 64)] if quick else [(64, 64), (128, 128), (256, 256), (1424, 176)]
     return [_against_kymatio(shape) for shape in shapes]
 
 
@@ -30,7 +30,7 @@ def bare_fft_seconds(branches: tuple[Branch, ...]) -> float:
             values = np.zeros(shape, np.float32 if real else np.complex64)
             out = transform(values, axes=(1, 2, 3)) if real else values
             work = partial(transform, values, axes=(1, 2, 3), out=out)
-            seconds[grid, real] = cpu_seconds(work) / shape[0]
+            seconds[grid, real] = cpu_cost(work).seconds / shape[0]
         return seconds[grid, real]
 
     total = one(branches[0].first.grid, real=True)
@@ -47,17 +47,22 @@ def _against_kymatio(shape: Shape) -> Line:
     wst = Scattering2D(shape, device="cpu")
     peer = kymatio.Scattering2D(J=3, shape=shape, L=8, frontend="torch")
 
-    def per_map(size: int) -> float:
+    def per_map(size: int) -> Cost:
         batch = torch.from_numpy(maps[:size])
         with torch.inference_mode():
-            return cpu_seconds(lambda: peer(batch).mean((-2, -1)), repeats=2) / size
+            return cpu_cost(lambda: peer(batch).mean((-2, -1)), repeats=2).times(1 / size)
 
-    theirs, size = min((per_map(2**i), 2**i) for i in range(count.bit_length()))
-    ours = cpu_seconds(lambda: wst(maps), repeats=5) / count
+    # Taking turns exposes both to the same state of the machine.
+    by_size, turns = {}, []
+    for size in (2**i for i in range(count.bit_length())):
+        turns.append(cpu_cost(lambda: wst(maps)).times(1 / count))
+        by_size[size] = per_map(size)
+    ours, (size, theirs) = least(turns), min(by_size.items(), key=lambda item: item[1].seconds)
+    share = ours.seconds / bare_fft_seconds(wst.branches)
     return Line(
         f"2D scattering, one {shape[0]} × {shape[1]} map",
         ours,
         f"Kymatio, torch, batches of {size}",
         theirs,
-        f"{ours / bare_fft_seconds(wst.branches):.2f} of the time of its bare FFTs in ducc0",
+        f"{share:.2f} of the time of its bare FFTs in ducc0",
     )

@@ -2,16 +2,16 @@
 
 import numpy as np
 import torch
+from cores import PAPER_LOS, PAPER_SHAPE
 from scattering2d import bare_fft_seconds
-from timing import Line, cpu_seconds
+from timing import Cost, Line, cpu_cost
 
 from scatflow.core.seeds import stream
 from scatflow.scattering.plan import Shape
 from scatflow.scattering.transform3d import Scattering3D
 
-PAPER_LOS = (0.965038, 0.025270, 0.260889)
 SMALL = [((32, 32, 32), 4), ((64, 64, 64), 5)]
-LARGE = [((108, 222, 174), 6), ((256, 256, 256), 6)]
+LARGE = [(PAPER_SHAPE, 6), ((256, 256, 256), 6)]
 
 
 def run(quick: bool = False) -> list[Line]:
@@ -23,18 +23,18 @@ def _against_full_resolution(shape: Shape, J: int) -> Line:
     wst = Scattering3D(shape, J, Q=2, los=PAPER_LOS, device="cpu")
     Scattering3D((8, 8, 8), 1, device="cpu")(field[:8, :8, :8])  # compiles
     branches = wst.branches
-    ours = cpu_seconds(lambda: wst(field), repeats=1 if field.size > 2**20 else 3)
+    ours = cpu_cost(lambda: wst(field), repeats=1 if field.size > 2**20 else 3)
     count = sum(10 + 100 * len(branch.second) for branch in branches)
     return Line(
         f"3D scattering, {' × '.join(map(str, shape))}, J={J}, Q=2",
         ours,
         f"full-resolution torch convolutions (10 of {count:,} timed)",
-        count * _convolution_seconds(wst, field),
-        f"{ours / bare_fft_seconds(branches):.2f} of the time of its bare FFTs in ducc0",
+        _convolution(wst, field).times(count),
+        f"{ours.seconds / bare_fft_seconds(branches):.2f} of the time of its bare FFTs in ducc0",
     )
 
 
-def _convolution_seconds(wst: Scattering3D, field: np.ndarray) -> float:
+def _convolution(wst: Scattering3D, field: np.ndarray) -> Cost:
     """One convolution and its moments, in a batch of ten as galactic_wavelets arranges them.
 
     Forward transforms are left out, in the baseline's favour.
@@ -47,4 +47,4 @@ def _convolution_seconds(wst: Scattering3D, field: np.ndarray) -> float:
         moduli = torch.fft.ifftn(spectrum * filters, dim=(1, 2, 3)).abs()
         return (moduli**exponents).nanmean(dim=(2, 3, 4))
 
-    return cpu_seconds(convolve, repeats=2) / len(filters)
+    return cpu_cost(convolve, repeats=2).times(1 / len(filters))
