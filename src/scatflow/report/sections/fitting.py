@@ -14,9 +14,9 @@ HELD_OUT = {
 
 
 def data_section(data: dict[str, Any]) -> Section:
+    width = f" of {counted(data['columns'], 'column')}" if "columns" in data else ""
     size = (
-        f"{counted(data['rows'], 'row')} of {counted(data['columns'], 'column')}, "
-        f"from {counted(data['simulations'], 'simulation')}."
+        f"{counted(data['rows'], 'row')}{width}, from {counted(data['simulations'], 'simulation')}."
     )
     if data.get("computed_rows") is not None:
         size += f" Summaries computed in this run: {data['computed_rows']:,}."
