@@ -7,7 +7,7 @@ import numpy as np
 
 from scatflow.core.errors import require
 from scatflow.core.files import read_versioned_json
-from scatflow.diagnostics.verdicts import FLAGGED
+from scatflow.diagnostics.verdicts import FLAGGED, SIGNIFICANCE
 from scatflow.evaluation.model import Model
 from scatflow.evaluation.prediction import STATISTICS, Prediction, predict_rows
 from scatflow.evaluation.saved import load
@@ -64,6 +64,7 @@ def _section(settings: PredictSettings, model: Model, prediction: Prediction) ->
         "input": settings.input,
         "rows": len(checks["score"]),
         "flagged": checks["verdict"].count(FLAGGED),
+        "disputed": sum(p < SIGNIFICANCE for p in checks.get("disagreement_p_value", [])),
         "smallest_p_value": model.detector.smallest_p_value,
         "draws": settings.draws if model.posterior else None,
         "bulk_draws": prediction.bulk_draws,

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 from numpy.typing import ArrayLike, NDArray
 
 from scatflow.core.errors import require
@@ -92,6 +93,8 @@ def _spectra(ax: Axes, entries: Entries) -> None:
         ax.plot(k, heights, marker=".", label=rf"$\ell={order}$", **line_style(index))
     if None in lines:
         ax.set(xscale="log", yscale="log", xlabel=r"$\ell$", ylabel=r"$C_\ell$")
+        ax.xaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_formatter=NullFormatter())
+        ax.xaxis.set_major_formatter("{x:g}")
     else:
         ax.set(xlabel=r"$k$ [$h$/Mpc]", ylabel=r"$k\,P_\ell$ [(Mpc/$h$)$^2$]")
         ax.legend()
@@ -101,7 +104,7 @@ def _plain(ax: Axes, entries: Entries) -> None:
     columns, values = zip(*entries, strict=True)
     if len(values) > MOST_NAMED_COLUMNS:
         ax.plot(values, ".", color=BLUE, markersize=3)
-        ax.set(xlabel="column", ylabel="value")
+        ax.set(xlabel="column", ylabel="value", title=text(columns[0].statistic))
         return
     ax.plot(values, range(len(values)), "o", color=BLUE, markersize=4)
     ax.set_yticks(range(len(values)), [text(column.name) for column in columns])

@@ -33,7 +33,7 @@ def prediction_plates(report: dict[str, Any]) -> Iterator[Plate]:
     if not (is_single and prediction["draws"]):
         caption = (
             "Scores beside those of held-out simulations. Beyond the dashed line an observation "
-            "is out of distribution. The end of the left panel holds all scores beyond it."
+            "is out of distribution. On the left, the last bar holds all scores beyond it."
         )
         yield Plate("scores", _scores(prediction["_scores"], prediction["_inlier_scores"]), caption)
     for entry in prediction["observations"]:
@@ -87,7 +87,7 @@ def _scores(scores: NDArray, inliers: NDArray) -> Figure:
         if len(scores) > FEW:
             share_histogram(ax, scores, bins, color=BLUE, linewidth=1.4)
         else:
-            marks = scores.clip(bins[0], bins[-1])
+            marks = scores if ax is tail else scores[(scores > bins[0]) & (scores < bins[-1])]
             ax.vlines(marks, 0, 0.6, color=BLUE, transform=ax.get_xaxis_transform())
         ax.axvline(np.quantile(inliers, 1 - SIGNIFICANCE), color=RED, linestyle="dashed", lw=1)
     bulk.set_title("The bulk")

@@ -28,14 +28,15 @@ def wavelets_3d(J: int = 6, Q: int = 2, width: float = math.pi / 4) -> Figure:
         return transform.wavelet(SHOWN_OCTAVE, 0)
 
     near = slice(SIDE // 2 - REACH, SIDE // 2 + REACH + 1)
-    cube = np.fft.fftshift(np.fft.ifftn(fourier((SIDE,) * 3)))[near, near, near]
+    spectrum = fourier((SIDE,) * 3)
+    cube = np.fft.fftshift(np.fft.ifftn(spectrum))[near, near, near]
     cube /= np.abs(cube).max()
     with house_style():
         figure = Figure(figsize=(8.6, 7.2), layout="constrained")
         grid = figure.add_gridspec(2, 1, height_ratios=(1, 1.9))
         top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
         _profiles(
-            top.subplots(1, 3), cube[REACH, REACH], fourier((FINE_SIDE, 1, FINE_SIDE))[:, 0], J, Q
+            top.subplots(1, 3), spectrum.sum((0, 1)), fourier((FINE_SIDE, 1, FINE_SIDE))[:, 0], J, Q
         )
         axes = bottom.subplots(2, 3)
         for row, (name, part) in zip(axes, (("Re", cube.real), ("Im", cube.imag)), strict=True):
@@ -73,9 +74,13 @@ def _signed(ax: Axes, values: NDArray, **placing: Any) -> AxesImage:
 
 
 def _profiles(axes: NDArray, along_z: NDArray, plane: NDArray, J: int, Q: int) -> None:
-    """`plane` is the filter over (k_x, k_z), in the order of an FFT."""
+    """The filter summed over k_x and k_y, and its plane of (k_x, k_z), in the order of an FFT."""
     space, radial, angular = axes
-    cells, k = np.arange(REACH + 1), np.arange(1, FINE_SIDE // 2) * 2 * math.pi / FINE_SIDE
+    cells, k = (
+        np.linspace(0, 2 * REACH, 200),
+        np.arange(1, FINE_SIDE // 2) * 2 * math.pi / FINE_SIDE,
+    )
+    wave = np.cos(2 * math.pi * np.outer(cells, np.fft.fftfreq(SIDE))) @ along_z / along_z.sum()
     profile = plane[0, 1 : FINE_SIDE // 2]
     colours = colormaps["viridis"](np.linspace(0, 0.9, J * Q))
     for index, colour in enumerate(colours):
@@ -83,7 +88,7 @@ def _profiles(axes: NDArray, along_z: NDArray, plane: NDArray, J: int, Q: int) -
         stretch = 2 ** (j - SHOWN_OCTAVE)
         radial.plot(k / stretch, profile, color=colour, linewidth=1.4 if is_octave else 0.5)
         if is_octave:
-            space.plot(cells * stretch, along_z.real[REACH:], color=colour, label=f"$j={j:g}$")
+            space.plot(cells * stretch, wave, color=colour, label=f"$j={j:g}$")
     space.set(xlabel="$z$ [cells]", ylabel=r"Re $\psi$ / peak", xlim=(0, 1.5 * 2 ** (J - 1)))
     space.legend(ncols=2, handlelength=0.8, columnspacing=0.8, fontsize=7.5, labelspacing=0.1)
     radial.set(xscale="log", xlim=(2.0**-J, math.pi), xlabel="$k$ [1 / cell]", ylabel=r"$\hat\psi$")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from scatflow.core.errors import first_few
-from scatflow.diagnostics.verdicts import FLAGGED, SIGNIFICANCE, UNCHECKED
+from scatflow.diagnostics.verdicts import FLAGGED, SIGNIFICANCE
 from scatflow.report.layout import (
     MISSING,
     Section,
@@ -25,35 +25,23 @@ Entry = dict[str, Any]
 
 
 def prediction_section(prediction: Entry) -> Section:
-    entries, rows = prediction["observations"], prediction["rows"]
-    smallest, has_posterior = prediction["smallest_p_value"], prediction["draws"] is not None
+    entries, smallest = prediction["observations"], prediction["smallest_p_value"]
     labels = [entry["name"] for entry in entries]
     tables = [_verdicts("observation", labels, entries)]
-    if has_posterior:
+    if prediction["draws"]:
         tables.append(_constraints("observation", labels, entries))
-    findings = [f"The smallest p-value that the model can resolve is {probability(smallest)}."]
-    warnings = [text for e in entries for text in _warnings(e["name"], e, smallest)]
-    if rows == 1 and not warnings:
-        findings.insert(0, "No test finds the observation unlike the training simulations.")
-    if rows > 1:
-        findings.append(
-            f"{prediction['flagged']:,} of {rows:,} observations are out of distribution. "
-            f"Chance alone would flag about {max(SIGNIFICANCE, smallest):.0%}."
-        )
-    if rows > len(entries):
-        findings.append(
-            f"Only the first and the most anomalous are shown, {len(entries)} in all"
-            f"{', and only these have chains' if has_posterior else ''}. The CSV files hold all."
-        )
-        unseen = prediction["flagged"] - sum(entry["verdict"] == FLAGGED for entry in entries)
-        if unseen:
-            warnings.append(f"Out of distribution too: {unseen:,} more, marked in scores.csv.")
-    if prediction["bulk_draws"] not in (None, prediction["draws"]):
-        findings.append(f"The others' constraints rest on {prediction['bulk_draws']:,} draws each.")
-    findings.append(_files(prediction))
-    return Section(
-        "prediction", "Prediction", tables, findings, list(dict.fromkeys(warnings)), GUIDE
-    )
+    if prediction["rows"] == 1:
+        warnings = _warnings(entries[0], smallest)
+        findings = [] if warnings else ["No test finds it unlike the training simulations."]
+    else:
+        findings, warnings = _of_many(prediction)
+        faults = [[e["name"], _cause(e)] for e in entries if e["verdict"] == FLAGGED and _cause(e)]
+        tables += [Table(["observation", "what is off"], faults)] if faults else []
+    findings += [
+        f"The smallest p-value that the model can resolve is {probability(smallest)}.",
+        _files(prediction),
+    ]
+    return Section("prediction", "Prediction", tables, findings, warnings, GUIDE)
 
 
 def comparison_section(comparison: Entry) -> Section:
@@ -66,7 +54,7 @@ def comparison_section(comparison: Entry) -> Section:
     warnings = [
         f"{entry['label']}: {text}"
         for entry in own
-        for text in _warnings(entry["name"], entry, entry["smallest_p_value"])
+        for text in _warnings(entry, entry["smallest_p_value"])
     ]
     smallest = [f"{probability(e['smallest_p_value'])} for {e['label']}" for e in own]
     findings = [
@@ -118,21 +106,16 @@ def _estimates(values: Entry) -> list[str]:
     return [f"{mean} ± {std}", f"{median} +{up} -{down}"]
 
 
-def _warnings(name: str, entry: Entry, smallest: float) -> list[str]:
-    warnings = []
+def _warnings(entry: Entry, smallest: float) -> list[str]:
+    name = entry["name"]
     if entry["verdict"] == FLAGGED:
         relation = "≤" if entry["p_value"] <= smallest else "="
         advice = " Do not trust its posterior." if "parameters" in entry else ""
-        warnings.append(
-            f"{name} is unlike the training simulations "
-            f"(p {relation} {probability(entry['p_value'])}).{advice}{_cause(entry['explanation'])}"
-        )
-    elif entry["verdict"] == UNCHECKED:
-        warnings.append(
-            f"The model was calibrated on only {counted(round(1 / smallest) - 1, 'row')}, "
-            "too few to tell whether an observation is like its simulations."
-        )
-    if entry["verdict"] != FLAGGED and entry.get("disagreement_p_value", 1) < SIGNIFICANCE:
+        cause = f" Most off: {_cause(entry)}." if _cause(entry) else ""
+        p_value = f"p {relation} {probability(entry['p_value'])}"
+        return [f"{name} is unlike the training simulations ({p_value}).{advice}{cause}"]
+    warnings = _unresolved(smallest)
+    if entry.get("disagreement_p_value", 1) < SIGNIFICANCE:
         warnings.append(
             f"The flows disagree about {name} more than about held-out simulations "
             f"(p = {probability(entry['disagreement_p_value'])}). Treat its posterior with caution."
@@ -140,16 +123,48 @@ def _warnings(name: str, entry: Entry, smallest: float) -> list[str]:
     return warnings
 
 
-def _cause(explanation: Entry | None) -> str:
-    if explanation is None:
+def _of_many(prediction: Entry) -> tuple[list[str], list[str]]:
+    """The findings and the warnings."""
+    rows, shown, smallest = (
+        prediction["rows"],
+        prediction["observations"],
+        prediction["smallest_p_value"],
+    )
+    findings, warnings = [], _unresolved(smallest)
+    chance = f"chance alone would give about {max(SIGNIFICANCE, smallest):.0%}"
+    if flagged := prediction["flagged"]:
+        advice = " Do not trust their posteriors." if prediction["draws"] else ""
+        warnings.append(
+            f"Out of distribution: {flagged:,} of {rows:,} observations, marked in scores.csv; "
+            f"{chance}.{advice}"
+        )
+    elif not warnings:
+        findings.append(f"No test finds any of the {rows:,} unlike the training simulations.")
+    if disputed := prediction["disputed"]:
+        findings.append(f"The flows disagree about {disputed:,} of them; {chance}.")
+    if rows > len(shown):
+        chains = ", and only they have chains" if prediction["draws"] else ""
+        findings.append(f"Only the first and the most anomalous are shown{chains}.")
+    if prediction["bulk_draws"] not in (None, prediction["draws"]):
+        findings.append(f"The others' constraints rest on {prediction['bulk_draws']:,} draws each.")
+    return findings, warnings
+
+
+def _unresolved(smallest: float) -> list[str]:
+    warning = (
+        f"The model was calibrated on only {counted(round(1 / smallest) - 1, 'row')}, "
+        "too few to tell whether an observation is like its simulations."
+    )
+    return [warning] if smallest >= SIGNIFICANCE else []
+
+
+def _cause(entry: Entry) -> str:
+    if (explanation := entry["explanation"]) is None:
         return ""
     if changed := explanation["changed_constants"]:
-        return f" It differs where no simulation did: {first_few(changed, 3)}."
+        return f"{first_few(changed, 3)}, constant in the simulations"
     name, residual = next(iter(explanation["worst_coefficients"].items()))
-    return (
-        f" The worst band is {explanation['worst_band']}, and the worst coefficient "
-        f"{name} ({number(residual, '+.1f')}σ)."
-    )
+    return f"the band {explanation['worst_band']}, and the coefficient {name} ({number(residual, '+.1f')}σ)"
 
 
 def _files(prediction: Entry) -> str:
