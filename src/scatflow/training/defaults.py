@@ -7,33 +7,44 @@ import numpy as np
 from scatflow.core.table import SummaryTable
 from scatflow.models.config import FlowConfig
 from scatflow.training.config import TrainerConfig
+from scatflow.training.routes import has_few_columns
 
 # Each is interpolated in the logarithm of the size, and constant beyond the ends.
-ROWS = (500, 1500, 8000, 100_000)
+SIZES = (500, 1500, 8000, 100_000)
 BATCH_SIZES = (64, 128, 256, 512)
-STEPS = (400, 500, 2500, 6000)
 # A flow memorises simulations, the sooner the more parameters each has.
-SIMULATIONS_PER_PARAMETER = (25, 250, 1500, 20_000)
-DROPOUTS = (0.3, 0.3, 0.0, 0.0)
-WEIGHT_DECAYS = (5.0, 1.2, 0.1, 0.02)
-DETECTOR_SHARE = 0.5  # of the steps: its flow starts from residuals that are nearly Gaussian
+SIMULATIONS_PER_PARAMETER = (25, 250, 1800, 4500, 20_000)
+# After compression the closed-form start has done most of the work, and the flow must be held
+# back. A few raw columns leave the work to the flow, and give it little to memorise.
+COMPRESSED = {
+    "steps": (400, 500, 2000, 5000),
+    "dropout": (0.3, 0.3, 0.1, 0.05, 0.0),
+    "decay": (5.0, 1.2, 0.2, 0.1, 0.02),
+}
+RAW = {
+    "steps": (800, 1200, 2500, 6000),
+    "dropout": (0.2, 0.1, 0.1, 0.0, 0.0),
+    "decay": (1.5, 0.3, 0.1, 0.1, 0.02),
+}
 
 
 def sized_settings(
-    train: SummaryTable, flow: FlowConfig, trainer: TrainerConfig, detecting: bool
+    train: SummaryTable, flow: FlowConfig, trainer: TrainerConfig
 ) -> tuple[FlowConfig, TrainerConfig]:
+    values = RAW if has_few_columns(train) else COMPRESSED
     simulations = train.counts()["simulations"]
-    plenty = np.log(simulations / len(train.parameters))
-    knots = np.log(SIMULATIONS_PER_PARAMETER)
+    each = simulations / len(train.parameters)
     if flow.dropout is None:
-        flow = replace(flow, dropout=round(float(np.interp(plenty, knots, DROPOUTS)), 3))
+        flow = replace(flow, dropout=_at(each, SIMULATIONS_PER_PARAMETER, values["dropout"]))
     if trainer.weight_decay is None:
-        decay = np.exp(np.interp(plenty, knots, np.log(WEIGHT_DECAYS)))
-        trainer = replace(trainer, weight_decay=round(float(decay), 3))
-    batch_size = np.interp(np.log(len(train)), np.log(ROWS), BATCH_SIZES)
-    steps = np.interp(np.log(simulations), np.log(ROWS), STEPS)
+        decay = _at(each, SIMULATIONS_PER_PARAMETER, values["decay"])
+        trainer = replace(trainer, weight_decay=decay)
     return flow, replace(
         trainer,
-        batch_size=trainer.batch_size or round(batch_size),
-        steps=trainer.steps or round(steps * (DETECTOR_SHARE if detecting else 1)),
+        batch_size=trainer.batch_size or round(_at(len(train), SIZES, BATCH_SIZES)),
+        steps=trainer.steps or round(_at(simulations, SIZES, values["steps"])),
     )
+
+
+def _at(size: float, sizes: tuple[float, ...], values: tuple[float, ...]) -> float:
+    return round(float(np.interp(np.log(size), np.log(sizes), values)), 3)

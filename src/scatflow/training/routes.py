@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scatflow.core.table import SummaryTable
-from scatflow.models.compression import COMPONENTS_PER_PARAMETER, Projection, fit_cca, fit_pca
+from scatflow.models.compression import Projection, fit_cca, fit_pca
 from scatflow.models.config import CompressConfig
 from scatflow.models.scaling import Scaler
 
@@ -32,6 +32,10 @@ def routes(train: SummaryTable, config: CompressConfig, members: int) -> list[Ro
     return [first] * members + spare * (members > 1)
 
 
+def has_few_columns(train: SummaryTable) -> bool:
+    return len(train.columns) <= FEW_COLUMNS
+
+
 @functools.lru_cache(maxsize=1)
 def _candidates(train: SummaryTable, settings: tuple) -> list[Route]:
     config = CompressConfig(*settings)
@@ -44,8 +48,7 @@ def _candidates(train: SummaryTable, settings: tuple) -> list[Route]:
         projection = fit_pca(z, config.components or PRINCIPAL_COMPONENTS)
         return [Route(scaler, projection, projection(z))]
     learned = Route(scaler, None, z, [config.hidden, config.components or EMBEDDED])
-    few = max(FEW_COLUMNS, COMPONENTS_PER_PARAMETER * u.shape[1])
-    if config.kind == "learned" or (config.kind == "auto" and z.shape[1] <= few):
+    if config.kind == "learned" or (config.kind == "auto" and has_few_columns(train)):
         return [learned]
     projection, context = fit_cca(z, u, train.groups, config.components, config.kind == "auto")
     if config.kind == "cca":

@@ -71,7 +71,7 @@ def _fit(
     from scatflow.training.loggers import wandb_run
 
     detecting = settings.task == "ood"
-    flow, trainer = sized_settings(data.train, settings.flow, settings.trainer, detecting)
+    flow, trainer = sized_settings(data.train, settings.flow, settings.trainer)
     run.update(chosen={"flow": asdict(flow), "trainer": asdict(trainer)})
     diagnostics = diagnostic_callbacks(checks, data.validation, has_posterior=not detecting)
     with (
