@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from signal import SIGKILL, SIGUSR2, Signals
 
 import numpy as np
 import torch
@@ -42,14 +43,18 @@ def wait_until(condition: Callable[[], object]) -> None:
         time.sleep(0.05)
 
 
-def queue() -> list[str]:
-    listing = ["squeue", "--noheader", "--array", "--format=%i", "--sort=i"]
-    return subprocess.check_output(listing, text=True).split()
+def queue() -> dict[str, str]:
+    """Each job's name in its array, such as 5_0, and its own number."""
+    listing = ["squeue", "--noheader", "--array", "--format=%i %A"]
+    return dict(map(str.split, subprocess.check_output(listing, text=True).splitlines()))
 
 
-def send(signal: str, job: str) -> None:
-    """Signal the job's step. For a whole job, KILL would first allow 30 seconds of grace."""
-    subprocess.run(["scancel", f"--signal={signal}", f"{job}.0"], check=True)
+def send(signal: Signals, job: str) -> None:
+    """Signal the job's own process, as the kernel would. scancel allows 30 seconds of grace."""
+    step = f"{queue()[job]}.0"
+    rows = subprocess.check_output(["scontrol", "listpids", step], text=True).splitlines()
+    (process,) = [int(pid) for pid, _, _, task, _ in map(str.split, rows) if task == "0"]
+    os.kill(process, signal)
 
 
 def give_up(launcher: subprocess.Popen) -> None:
@@ -67,7 +72,7 @@ def check_shards() -> None:
     check(start([*SUMMARIZE, "out=serial"], "serial_cache").wait() == 0, "the serial table is made")
     launcher = start(SHARDS)
     wait_until(lambda: len(cached()) >= 8)
-    send("KILL", queue()[0])
+    send(SIGKILL, min(queue()))
     give_up(launcher)
     kept = cached()
     check(not Path("sharded/table.json").exists(), f"a job was killed; {len(kept)} parts are kept")
@@ -96,7 +101,7 @@ def check_resumes(number: int, stopped_at: int) -> None:
     check(resumed > stopped_at, f"trial {number} went on from epoch {stopped_at} to {resumed}")
 
 
-def interrupt(number: int, signal: str) -> tuple[str, int]:
+def interrupt(number: int, signal: Signals) -> tuple[str, int]:
     """Signal a trial in the middle of its training. Returns its job and its last saved epoch."""
     wait_until(lambda: (epoch(number) or 0) >= 60)
     job = next(job for job in queue() if job.endswith(f"_{number}"))
@@ -104,7 +109,7 @@ def interrupt(number: int, signal: str) -> tuple[str, int]:
     state = ["squeue", "--noheader", "--states=RUNNING,COMPLETING", f"--job={job}"]
     wait_until(lambda: not subprocess.check_output(state))
     stopped_at = epoch(number)
-    check(stopped_at, f"trial {number} got SIG{signal} at epoch {stopped_at}")
+    check(stopped_at, f"trial {number} got {signal.name} at epoch {stopped_at}")
     return job, stopped_at or 0
 
 
@@ -112,9 +117,9 @@ def check_sweep() -> None:
     check(start([*SWEEP, "-m", "out=calm"]).wait() == 0, "the sweep runs undisturbed")
     command = [*SWEEP, *ON_SLURM, "hydra.launcher.array_parallelism=1", "out=search"]
     launcher = start(command)
-    _, killed_at = interrupt(0, "KILL")
+    _, killed_at = interrupt(0, SIGKILL)
     # Slurm sends this signal shortly before a job's time limit.
-    job, requeued_at = interrupt(1, "USR2")
+    job, requeued_at = interrupt(1, SIGUSR2)
     subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=True)
     check_resumes(1, requeued_at)
     give_up(launcher)
