@@ -11,7 +11,9 @@ from report import made_up
 import scatflow as sf
 from scatflow.evaluation.prediction import predict_rows
 from scatflow.evaluation.saved import save_model
+from scatflow.mesh.geometry import PeriodicBox
 from scatflow.report.output import write_report
+from scatflow.summaries.catalogs.summarizer import CatalogSummarizer
 from scatflow.workflows.observations import read_observations
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning:matplotlib")
@@ -71,7 +73,7 @@ def test_one_row_gives_draws_a_table_and_figures_once(table_run, simulate_rows, 
 def test_a_planted_fault_is_flagged_and_located(table_run, simulate_rows, tmp_path):
     outcome = predict(table_run, simulate_rows(TRUTH) + 0.2 * np.eye(8)[6], tmp_path, draws=500)
     assert "WARNING: observed.npy is unlike the training simulations" in words(outcome)
-    assert "the band x6 to x7, and the coefficient x6" in words(outcome)
+    assert "x6 to x7, and the coefficient x6" in words(outcome)
     assert "Do not trust its posterior" in (outcome.folder / "report.html").read_text()
     assert {line["verdict"] for line in read_csv(outcome.folder / "constraints.csv")} == {
         "out of distribution"
@@ -153,6 +155,28 @@ def test_maps_and_their_rows_are_told_apart(map_run, tmp_path):
         x, names = read_observations(model, str(tmp_path / pattern), None, "cpu")
         np.testing.assert_allclose(x, rows[:count], rtol=1e-4)
         assert len(set(names)) == count
+
+
+def test_catalogues_and_their_rows_are_told_apart(table_run, tmp_path):
+    config = sf.CatalogSummaryConfig(statistics=["multipoles"], k_max=0.3)
+    summarizer = CatalogSummarizer(config, PeriodicBox(100.0), "cpu")
+    columns, positions = summarizer.columns, np.random.default_rng(9).uniform(0, 100, (500, 3))
+    layout = {
+        "table_columns": columns,
+        "kept": np.arange(len(columns)),
+        "recipe": summarizer.recipe,
+    }
+    model, row = replace(sf.load(table_run), **layout), summarizer([positions])
+    (tmp_path / "mocks").mkdir()
+    np.save(tmp_path / "mocks/box.npy", positions)
+    (tmp_path / "mocks/params.csv").write_text("file,Omega_m\nbox.npy,0.3\n")
+    np.savetxt(tmp_path / "box.csv", positions, delimiter=",", header="x,y,z")
+    np.save(tmp_path / "row.npy", row)
+    header = ",".join(column.name for column in columns[::-1])
+    np.savetxt(tmp_path / "row.csv", row[:, ::-1], delimiter=",", header=header)
+    for name in ("mocks", "box.csv", "row.npy", "row.csv"):
+        x, _ = read_observations(model, str(tmp_path / name), None, "cpu")
+        np.testing.assert_allclose(x, row, rtol=1e-5)
 
 
 def test_bad_observations_are_named_and_leave_no_folder(map_run, tmp_path):

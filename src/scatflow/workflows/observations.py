@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scatflow.core.errors import ScatflowError
+from scatflow.core.errors import ScatflowError, require
 from scatflow.core.hashing import digest, file_digest
 from scatflow.core.progress import progress_bar
 from scatflow.core.table import Recipe
@@ -91,7 +91,13 @@ def _rows(model: Model, file: Path) -> NDArray:
 
 
 def _summarize(recipe: Recipe, path: str, randoms: str | None, device: str) -> Named:
+    from scatflow.workflows.simulate import PARAMETERS  # slow to import, and rows do without
+
     summarizer = restore_summarizer(recipe, device, randoms)
+    files = [file for file in matching_files(path) if file.name != PARAMETERS]
+    require(files, f"{path} holds parameters, not a {recipe.kind}")
+    # The reader of maps picks its own kinds of file from a folder.
+    raw = path if recipe.kind == "map" else files
     names: list[str] = []
     with progress_bar("Summarising", None, f" {recipe.kind}s") as bar:
 
@@ -100,9 +106,9 @@ def _summarize(recipe: Recipe, path: str, randoms: str | None, device: str) -> N
             bar.update()
             return item
 
-        x = summarizer(map(noted, summarizer.prepare(path)))
+        x = summarizer(map(noted, summarizer.prepare(raw)))
     # The folder that all the files share would only lengthen every name.
-    shared = os.path.commonpath([file.parent for file in matching_files(path)])
+    shared = os.path.commonpath([file.parent for file in files])
     return x, [name.removeprefix(shared + os.sep) for name in names]
 
 

@@ -27,7 +27,7 @@ from scatflow.report.figures.style import (
 )
 
 CROWDED, MOST_PARAMETERS = 8, 16
-MOST_FILLED = 2
+MOST_FILLED = 4
 SIDE = 0.94  # of a panel; the rest of its unit square is the gap
 TICK = 0.045  # inches
 TRUTH: dict[str, Any] = {"color": INK, "linewidth": 0.7, "linestyle": "dashed"}
@@ -60,10 +60,11 @@ def corner(
     parameters: Sequence[str] | None = None,
     truth: Mapping[str, float] | None = None,
     warning: str = "",
+    filled: bool = True,
 ) -> Figure:
     """Overlay the 68% and 95% contours of labelled chains, which may lack some parameters."""
     names = list(parameters or varying_parameters(*chains.values()))[:MOST_PARAMETERS]
-    truth = truth or {}
+    truth, filled = truth or {}, filled and len(chains) <= MOST_FILLED
     marginals = [
         {name: Marginal.of(chain, name) for name in names if name in chain.names}
         for chain in chains.values()
@@ -74,7 +75,6 @@ def corner(
             len(names), max(len(text(label)) for label in [*chains, warning[:20]])
         )
         for index, marginal in enumerate(marginals):
-            filled = len(chains) <= MOST_FILLED
             _draw(ax, [marginal.get(name) for name in names], scales, line_style(index), filled)
         _frames(ax, names, scales, inches)
         _mark(ax, [truth.get(name) for name in names], scales)

@@ -20,7 +20,8 @@ class Marginal:
     nodes: NDArray
     cells: NDArray  # the nearest node of each draw; NODES where it is off the grid
     weights: NDArray  # summing to one
-    width: float  # of the narrowest feature, in grid steps
+    spread: float  # this and the next in grid steps
+    narrowest: float  # the width of the sharpest mode
 
     @classmethod
     def of(cls, chain: Chain, name: str) -> "Marginal":
@@ -40,8 +41,8 @@ class Marginal:
         cells = np.rint((values - start) / step)
         cells = np.where((values >= start) & (values <= end), cells, NODES).astype(int)
         # With several modes the densest quarter is far narrower than the standard deviation.
-        width = min(quantiles.std(), (quantiles[10:] - quantiles[:-10]).min() / NORMAL_QUARTER)
-        return cls(nodes, cells, weights, float(width / step))
+        densest = (quantiles[10:] - quantiles[:-10]).min() / NORMAL_QUARTER
+        return cls(nodes, cells, weights, quantiles.std() / step, densest / step)
 
     def density(self) -> NDArray:
         counts = np.bincount(self.cells, self.weights, NODES + 1)[:NODES]
@@ -52,7 +53,9 @@ class Marginal:
     def bandwidth(self, dimensions: int) -> float:
         """Scott's rule, widened a little against ragged contours; in grid steps."""
         effective_draws = 1 / (self.weights**2).sum()
-        return max(1.25 * self.width * effective_draws ** (-1 / (dimensions + 4)), 0.6)
+        # Contours follow the sparse tails, so they heed the sharpest mode less than a curve does.
+        width = min(self.spread, dimensions * self.narrowest)
+        return max(1.25 * width * effective_draws ** (-1 / (dimensions + 4)), 0.6)
 
 
 def joint_density(x: Marginal, y: Marginal) -> tuple[NDArray, NDArray]:

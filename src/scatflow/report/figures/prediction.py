@@ -46,7 +46,8 @@ def prediction_plates(report: dict[str, Any]) -> Iterator[Plate]:
             members = {k: c for k, c in entry["_members"].items() if np.isfinite(c.values).all()}
             if members:
                 caption = f"The posterior of {name} by each flow, with its weight in the mixture."
-                yield Plate(f"members{suffix}", corner(members, headline_pair(names)), caption)
+                figure = corner(members, headline_pair(names), filled=False)
+                yield Plate(f"members{suffix}", figure, caption)
         if entry["explanation"] and (is_single or is_flagged):
             caption = (
                 f"What is off in {name}. Left: each coefficient's residual at the best fit, by "

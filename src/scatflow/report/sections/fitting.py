@@ -4,7 +4,7 @@ from typing import Any
 
 from scatflow.report.layout import MISSING, Section, Table, counted, number, with_error
 
-LEADERS_ON_PAGE = 50
+LEADERS_ON_PAGE = 20
 LEADERS_IN_TERMINAL = 10
 HELD_OUT = {
     "test": "Diagnostics use the test rows.",

@@ -117,7 +117,8 @@ def _warnings(entry: Entry, smallest: float) -> list[str]:
     warnings = _unresolved(smallest)
     if entry.get("disagreement_p_value", 1) < SIGNIFICANCE:
         warnings.append(
-            f"The flows disagree about {name} more than about held-out simulations "
+            f"The flows disagree about {name}, by {number(entry['disagreement'])} posterior "
+            "widths, which is more than about held-out simulations "
             f"(p = {probability(entry['disagreement_p_value'])}). Treat its posterior with caution."
         )
     return warnings
@@ -164,7 +165,7 @@ def _cause(entry: Entry) -> str:
     if changed := explanation["changed_constants"]:
         return f"{first_few(changed, 3)}, constant in the simulations"
     name, residual = next(iter(explanation["worst_coefficients"].items()))
-    return f"the band {explanation['worst_band']}, and the coefficient {name} ({number(residual, '+.1f')}σ)"
+    return f"{explanation['worst_band']}, and the coefficient {name} ({number(residual, '+.1f')}σ)"
 
 
 def _files(prediction: Entry) -> str:
