@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from problems import SMALL_MAF
 from processes import SCATFLOW, command_cost, import_cost
-from timing import Line
+from timing import Cost, Line
 
 from scatflow.core.seeds import stream
 
@@ -25,12 +25,25 @@ def run(quick: bool = False) -> Iterator[Line]:
         "importing Hydra",
         import_cost("hydra"),
     )
-    yield from _summaries(repeats)
+    baseline = "importing Numba and SciPy", import_cost("numba, scipy.fft")
+    yield from _simulations(baseline)
+    yield from _summaries(baseline, repeats)
     yield from _models(repeats, trials=3 if quick else 8, rows=[1] if quick else [1, 1000])
 
 
-def _summaries(repeats: int) -> Iterator[Line]:
-    baseline, rng = ("importing Numba and SciPy", import_cost("numba, scipy.fft")), stream(0)
+def _simulations(baseline: tuple[str, Cost]) -> Iterator[Line]:
+    simulate = [SCATFLOW, "simulate", "dataset=galaxies", "dataset.simulations=1"]
+    n_body = ["dataset.gravity=fastpm", "dataset.box=200", "dataset.particles=80"]
+    for work, overrides in (
+        ("one quick simulation", []),
+        ("one N-body simulation of 80³ particles", [*n_body, "dataset.hod_mass_shift=0.6"]),
+    ):
+        cost = command_cost([*simulate, *overrides])
+        yield Line(f"`simulate`, {work}, with its HOD draws", cost, *baseline)
+
+
+def _summaries(baseline: tuple[str, Cost], repeats: int) -> Iterator[Line]:
+    rng = stream(0, "inputs")
     catalogue = ["dataset=catalogs", "dataset.box=400", "dataset.files=input.npy"]
     for work, overrides, shape in (
         ("one catalogue of 20,000 galaxies on 64³ cells", catalogue, (20_000, 3)),

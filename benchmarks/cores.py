@@ -22,8 +22,6 @@ PAPER_LOS = (0.965038, 0.025270, 0.260889)
 def run(quick: bool = False) -> Iterator[Line]:
     if len(allowed_cores()) < 2:
         raise RuntimeError("this benchmark needs two cores")
-    sf.Scattering3D((8, 8, 8), 1, device="cpu")(np.ones((8, 8, 8)))  # compiles
-
     shape, J = ((36, 74, 58), 4) if quick else (PAPER_SHAPE, 6)
     grid = f"{' × '.join(map(str, shape))}, J={J}, Q=2"
     one, two = (_in_process(cores, "field", shape, J) for cores in (1, 2))
@@ -33,7 +31,13 @@ def run(quick: bool = False) -> Iterator[Line]:
     count = 8 if quick else 128
     (one,), (two,) = (_in_process(cores, "maps", count) for cores in (1, 2))
     yield _line(f"2D scattering, {count} maps of 1424 × 176", one, two)
-    yield _catalogues(4 if quick else 96, 300 if quick else 500)
+    yield _catalogues(4 if quick else 112, 300 if quick else 500)
+
+
+def build(wst: sf.Scattering3D) -> Cost:
+    """Do all that a transform does only once, and return the cost of its filters."""
+    sf.Scattering3D((8, 8, 8), 1, device="cpu")(np.ones((8, 8, 8)))  # loads the compiled kernels
+    return wall_cost(lambda: wst._cascade, 1)
 
 
 def _line(work: str, one: Cost, two: Cost, remark: str = "") -> Line:
@@ -68,9 +72,7 @@ def _catalogues(count: int, box: int) -> Line:
 def _field(shape: list[int], J: int) -> list[Cost]:
     field = stream(0, "field").standard_normal(shape, np.float32)
     wst = sf.Scattering3D(shape, J, Q=2, los=PAPER_LOS, device="cpu")
-    building = wall_cost(lambda: wst.branches, 1)
-    first, later = (wall_cost(lambda: wst(field), 1) for _ in range(2))
-    return [building, Cost(later.seconds, max(first.peak, later.peak))]
+    return [build(wst), wall_cost(lambda: wst(field), 1)]
 
 
 def _maps(count: int) -> list[Cost]:

@@ -20,17 +20,17 @@ from scatflow.report.output import write_report
 
 
 def run(quick: bool = False) -> Iterator[Line]:
+    yield _partial_auc(5000 if quick else 1_000_000)
     model = SMALL_MAF.model()
     yield _sbc(SMALL_MAF, model, (100, 200) if quick else (1000, 1000), timed=(100, 200))
-    yield from _scoring(SMALL_MAF, model, 1000 if quick else 100_000)
-    if not quick:
-        model = PAPER_MAF.model()
-        yield _sbc(PAPER_MAF, model, (50, 2500), timed=(2, 250))
-        yield from _scoring(PAPER_MAF, model, 2000)
-    yield _partial_auc(5000 if quick else 1_000_000)
+    yield from _scoring(SMALL_MAF, model, 1000 if quick else 20_000)
     yield _report(replace(SMALL_MAF, rows=1000))
     if not quick:
         yield _report(replace(SMALL_MAF, parameters=14))
+        # Last, since the memory that it leaves in use would count towards later peaks.
+        model = PAPER_MAF.model()
+        yield _sbc(PAPER_MAF, model, (50, 2500), timed=(2, 250))
+        yield from _scoring(PAPER_MAF, model, 2000)
 
 
 def _sbc(problem: Problem, model: sf.Model, size: tuple[int, int], timed: tuple[int, int]) -> Line:

@@ -12,7 +12,7 @@ COUPLING_NSF = replace(SMALL_NSF, sbi_model="nsf")
 
 def run(quick: bool = False) -> Iterator[Line]:
     for problem in (SMALL_MAF, SMALL_NSF):
-        for draws in [2500] if quick else [2500, 100_000]:
+        for draws in [2500] if quick else [2500, 25_000]:
             yield _beside_sbi(problem, draws, repeats=5 if draws < 10_000 else 1)
     remark = "another architecture: coupling layers invert in one pass"
     yield replace(_beside_sbi(COUPLING_NSF, 2500, repeats=5), remark=remark)

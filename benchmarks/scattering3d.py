@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from cores import PAPER_LOS, PAPER_SHAPE
+from cores import PAPER_LOS, PAPER_SHAPE, build
 from scattering2d import bare_fft_seconds
 from timing import Cost, Line, cpu_cost
 
@@ -21,20 +21,20 @@ def run(quick: bool = False) -> list[Line]:
 def _against_full_resolution(shape: Shape, J: int) -> Line:
     field = stream(0, "field").normal(size=shape).astype(np.float32)
     wst = Scattering3D(shape, J, Q=2, los=PAPER_LOS, device="cpu")
-    Scattering3D((8, 8, 8), 1, device="cpu")(field[:8, :8, :8])  # compiles
-    branches = wst.branches
-    ours = cpu_cost(lambda: wst(field), repeats=1 if field.size > 2**20 else 3)
+    build(wst)
+    branches, repeats = wst.branches, 1 if field.size > 2**20 else 3
+    ours = cpu_cost(lambda: wst(field), repeats)
     count = sum(10 + 100 * len(branch.second) for branch in branches)
     return Line(
         f"3D scattering, {' × '.join(map(str, shape))}, J={J}, Q=2",
         ours,
         f"full-resolution torch convolutions (10 of {count:,} timed)",
-        _convolution(wst, field).times(count),
+        _convolution(wst, field, repeats).times(count),
         f"{ours.seconds / bare_fft_seconds(branches):.2f} of the time of its bare FFTs in ducc0",
     )
 
 
-def _convolution(wst: Scattering3D, field: np.ndarray) -> Cost:
+def _convolution(wst: Scattering3D, field: np.ndarray, repeats: int) -> Cost:
     """One convolution and its moments, in a batch of ten as galactic_wavelets arranges them.
 
     Forward transforms are left out, in the baseline's favour.
@@ -47,4 +47,4 @@ def _convolution(wst: Scattering3D, field: np.ndarray) -> Cost:
         moduli = torch.fft.ifftn(spectrum * filters, dim=(1, 2, 3)).abs()
         return (moduli**exponents).nanmean(dim=(2, 3, 4))
 
-    return cpu_cost(convolve, repeats=2).times(1 / len(filters))
+    return cpu_cost(convolve, repeats).times(1 / len(filters))
