@@ -47,3 +47,11 @@ def scatflow(out: Path, *words: str) -> Finished:
 def _children_cpu() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
+
+
+def print_means(name: str, results: list[dict[str, float]]) -> None:
+    """One line per figure: its mean over the seeds, then each seed's."""
+    for key in results[0]:
+        values = [result[key] for result in results]
+        each = ", ".join(f"{value:.3f}" for value in values)
+        print(f"{name}: {key} {sum(values) / len(values):.3f} ({each})", flush=True)

@@ -1,4 +1,16 @@
-"""The verdicts on an observation. Cheap to import, for printing a stored report."""
+"""Verdicts on observations and mocks. Cheap to import, for printing a stored report."""
+
+from typing import Any
 
 SIGNIFICANCE = 0.05
 TRUSTED, FLAGGED, UNCHECKED = "consistent", "out of distribution", "unchecked"
+
+
+def with_verdict(section: dict[str, Any], verdict: str) -> list[str]:
+    """The entries of a mock challenge that got this verdict, as `parameter in set`."""
+    return [
+        f"{parameter} in {name}"
+        for name, result in section.items()
+        for parameter, entry in result["parameters"].items()
+        if entry["verdict"] == verdict
+    ]

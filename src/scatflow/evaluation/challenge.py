@@ -52,13 +52,3 @@ def evaluate_challenge(
             },
         }
     return section
-
-
-def with_verdict(section: dict[str, Any], verdict: str) -> list[str]:
-    """The entries of a mock challenge that got this verdict, as `parameter in set`."""
-    return [
-        f"{parameter} in {name}"
-        for name, result in section.items()
-        for parameter, entry in result["parameters"].items()
-        if entry["verdict"] == verdict
-    ]

@@ -10,7 +10,7 @@ class FlowConfig:
     kind: str = "nsf"  # maf: affine transforms; nsf: the last `splines` of them are splines
     transforms: int = 4
     hidden: int = 64  # units per layer
-    blocks: int = 1  # hidden layers after the first, as in nflows and sbi
+    blocks: int = 2  # hidden layers after the first, as in nflows and sbi
     activation: str = "silu"  # or relu
     dropout: float | None = None  # unset: chosen from the number of training rows
     batch_norm: bool = False

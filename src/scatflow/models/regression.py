@@ -27,7 +27,7 @@ def monomials(parameters: int, degree: int, most: int) -> NDArray:
 
 def polynomial(u: NDArray, exponents: NDArray) -> NDArray:
     """Evaluate monomials at each row of `u`, giving shape (rows, terms)."""
-    powers = u[:, :, None] ** np.arange(exponents.max() + 1)
+    powers = np.polynomial.polynomial.polyvander(u, exponents.max())
     terms = np.ones((len(u), len(exponents)))
     for axis in range(u.shape[1]):
         terms *= powers[:, axis, exponents[:, axis]]
@@ -62,12 +62,14 @@ class Ridge:
     def fit(self, y: NDArray) -> tuple[NDArray, NDArray]:
         """The weights for centred `y`, and each row's prediction with its whole group left out."""
         projections = self.basis.T @ y
+        intercept = np.full((len(y), 1), len(y) ** -0.5)
         least = np.full(y.shape[1], np.inf)
         weights, residuals = np.zeros_like(projections), np.zeros_like(y)
         for shrinkage in SHRINKAGES[::-1] * self.variance.mean():
             kept = self.variance / (self.variance + shrinkage)
             shrunk = kept[:, None] * projections
-            root = self.basis * np.sqrt(kept)
+            # Without the intercept, wide centred rows would give each other's targets away.
+            root = np.hstack([self.basis * np.sqrt(kept), intercept])
             left_out = _left_out_residuals(root, y - self.basis @ shrunk, self.blocks)
             error = (left_out**2).sum(0)
             better = error < least
@@ -75,7 +77,8 @@ class Ridge:
             residuals[:, better] = left_out[:, better]
             if (error > 1.1 * least).all():
                 break
-        return self.to_basis @ weights, y - residuals
+        # The mean of the other groups would give a row's target away too, so it stays out.
+        return self.to_basis @ weights, _left_out_residuals(intercept, y, self.blocks) - residuals
 
 
 def _blocks_by_size(groups: NDArray) -> list[NDArray]:

@@ -4,7 +4,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from scatflow.core.hashing import digest
-from scatflow.evaluation.challenge import with_verdict
+from scatflow.diagnostics.verdicts import with_verdict
 from scatflow.store.runs import Run
 from scatflow.training.data import kept_columns
 from scatflow.workflows.inputs import training_table

@@ -4,6 +4,7 @@ from typing import Any
 
 from scatflow.core.errors import first_few
 from scatflow.diagnostics.robustness import FALSE_ALARM
+from scatflow.diagnostics.verdicts import with_verdict
 from scatflow.report.layout import (
     Section,
     Table,
@@ -44,9 +45,9 @@ def challenge_section(challenge: dict[str, Any]) -> Section:
         Table(["test set", "parameter", "mean pull", "shift", "p-value", "verdict"], pulls),
     ]
     findings, warnings = [], []
-    if biased := _with_verdict(challenge, "biased"):
+    if biased := with_verdict(challenge, "biased"):
         warnings.append(f"The posterior depends on the forward model: {first_few(biased)}.")
-    if undecided := _with_verdict(challenge, "undecided"):
+    if undecided := with_verdict(challenge, "undecided"):
         findings.append(f"More simulations are needed to judge {first_few(undecided)}.")
     if not (biased or undecided):
         findings.append("Every parameter is robust to the change of forward model.")
@@ -100,7 +101,7 @@ def mitigation_section(mitigation: dict[str, Any]) -> Section:
     ]
     listed = f": {first_few(dropped, 5)}" if dropped else ""
     findings = [f"Dropped {len(dropped):,} of {counted(mitigation['columns'], 'column')}{listed}."]
-    biased = _with_verdict(mitigation["after"]["mock_challenge"], "biased")
+    biased = with_verdict(mitigation["after"]["mock_challenge"], "biased")
     warnings = [f"A bias remains: {first_few(biased)}."] if biased else []
     guide = (
         "The coefficients on which the forward models disagree were dropped. Both challenges use "
@@ -117,10 +118,6 @@ def _compared(challenge: dict[str, Any]) -> list[tuple[tuple[str, str], dict[str
         for parameter, entry in result["parameters"].items()
         if entry["verdict"] != "reference"
     ]
-
-
-def _with_verdict(challenge: dict[str, Any], verdict: str) -> list[str]:
-    return [f"{p} in {name}" for (name, p), e in _compared(challenge) if e["verdict"] == verdict]
 
 
 def _shift(entry: dict[str, Any]) -> str:
@@ -146,5 +143,5 @@ def _outcome(result: dict[str, Any]) -> list[str]:
     return [
         number(constraining_power(result)[1]),
         f"{_shift(worst)} ({parameter} in {name})",
-        *(str(len(_with_verdict(challenge, verdict))) for verdict in ("biased", "undecided")),
+        *(str(len(with_verdict(challenge, verdict))) for verdict in ("biased", "undecided")),
     ]

@@ -1,0 +1,38 @@
+"""Both detectors on the built-in lensing maps, per distortion, with 5,000 held-out inliers."""
+
+import numpy as np
+from runs import arguments, print_means, scatflow
+
+# 200 cosmologies are held out and 100 calibrate. The paper's detector ignores the artefacts.
+MAPS = ["experiment=lensing_ood", "dataset.cosmologies=625", "summary.statistics=[wst2d,artefacts]"]
+SPLIT = ["split.test=0.32", "split.validation=0.16", "diagnostics.distorted_maps=1000"]
+DETECTORS = ["paper", "combined"]
+INFORMATIVE = (0.1, 0.4)
+
+
+def averaged(sections, case):
+    """The partial AUC and the two ends of its interval, each averaged over the seeds."""
+    entries = [section["outliers"][case] for section in sections]
+    return np.mean([[entry["partial_auc"], *entry["interval"]] for entry in entries], axis=0)
+
+
+if __name__ == "__main__":
+    given = arguments(__doc__, DETECTORS, data=False)
+    sections = {}
+    for name in given.only:
+        words = ["train", *MAPS, *SPLIT, f"detector={name}", "diagnostics.figures=false"]
+        runs = [scatflow(given.out / f"{name}_{s}", *words, f"seed={s}") for s in given.seeds]
+        sections[name] = [run.report["ood"] for run in runs]
+        rates = [{"p < 0.05": s["false_alarms"], **s["normalised_rmse"]} for s in sections[name]]
+        print_means(name, rates)
+    print(f"| distortion | {' | '.join(sections)} |")
+    families = {}
+    for case, entry in sections[given.only[0]][0]["outliers"].items():
+        scores = {name: averaged(runs, case) for name, runs in sections.items()}
+        cells = ("{:.3f} ({:.3f}–{:.3f})".format(*values) for values in scores.values())
+        print(f"| {case} | {' | '.join(cells)} |")
+        if len(scores) == 2 and INFORMATIVE[0] <= scores["paper"][0] <= INFORMATIVE[1]:
+            families.setdefault(entry["family"], []).append([scores[d][0] for d in DETECTORS])
+    if families:
+        paper, ours = np.mean([np.mean(cases, axis=0) for cases in families.values()], axis=0)
+        print(f"Over {', '.join(families)}: {paper:.3f} and {ours:.3f}, {ours / paper:.2f} times.")

@@ -1,0 +1,68 @@
+"""The mock challenge, the scan and mitigation, on a planted small-scale bias."""
+
+import pytest
+from problems import PER_OCTAVE, quickly, scale_table
+
+import scatflow as sf
+
+
+@pytest.fixture(scope="module")
+def challenge(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("challenge")
+    biases = {"same": 0, "fresh": 0, "biased": 0.3}
+    sets = {
+        name: scale_table(folder / name, 100, seed, fiducial=True, small_scale_bias=bias, draws=2)
+        for seed, (name, bias) in enumerate(biases.items(), 1)
+    }
+    checks = sf.DiagnosticsConfig(figures=False, ood=False, draws=100, test_sets=sets)
+    return quickly(
+        dataset=sf.TableConfig(scale_table(folder / "train", 1000, 0)), diagnostics=checks
+    )
+
+
+def verdicts(section):
+    return {
+        (name, parameter): entry["verdict"]
+        for name in ("fresh", "biased")
+        for parameter, entry in section[name]["parameters"].items()
+    }
+
+
+ONLY_THE_PLANTED = {
+    ("fresh", "a"): "robust",
+    ("fresh", "b"): "robust",
+    ("biased", "a"): "biased",
+    ("biased", "b"): "robust",
+}
+
+
+def test_the_callback_and_evaluate_flag_only_the_planted_bias(challenge, tmp_path):
+    run = sf.train(out=tmp_path / "run", **challenge)
+    assert verdicts(run.report["mock_challenge"]) == ONLY_THE_PLANTED
+    assert run.report["mock_challenge"]["biased"]["simulations"] == 100
+    checks = sf.DiagnosticsConfig(figures=False, draws=100)
+    again = sf.evaluate(model=run.folder, diagnostics=checks, out=tmp_path / "again")
+    assert verdicts(again.report["mock_challenge"]) == ONLY_THE_PLANTED
+
+
+def test_the_scan_finds_the_cut_and_its_price(challenge, tmp_path):
+    section = sf.scan(cuts=[2, 0, 1], out=tmp_path / "scan", **challenge).report["scan"]
+    assert section["smallest_passing"] == 1
+    assert [cut["columns"] for cut in section["cuts"]] == [24, 16, 8]
+    gains = [cut["gain"] for cut in section["cuts"]]
+    assert gains == sorted(gains, reverse=True)
+
+
+def test_the_scan_says_when_no_cut_passes(challenge, tmp_path):
+    scan = sf.scan(cuts=[0], out=tmp_path / "scan", **challenge)
+    assert scan.report["scan"]["smallest_passing"] is None
+
+
+def test_mitigation_drops_the_biased_columns_and_is_judged_on_other_mocks(challenge, tmp_path):
+    section = sf.mitigate(out=tmp_path / "mended", **challenge).report["mitigation"]
+    planted = {f"j0_{i}" for i in range(0, PER_OCTAVE, 2)}
+    assert planted <= set(section["dropped"]) and len(section["dropped"]) <= len(planted) + 3
+    before, after = (section[when]["mock_challenge"] for when in ("before", "after"))
+    assert verdicts(before)["biased", "a"] == "biased"
+    assert set(verdicts(after).values()) == {"robust"}
+    assert after["biased"]["simulations"] == 50
