@@ -9,6 +9,7 @@ from scatflow.models import sampling
 from scatflow.models.config import FlowConfig
 from scatflow.models.networks import TAIL_BOUND, ConditionalFlow
 from scatflow.models.sampling import Sampler
+from scatflow.models.splines import SplineTransform
 
 CONTEXT = 5
 
@@ -16,7 +17,13 @@ CONTEXT = 5
 def random_flow(features, embedding=None, seed=0, **options):
     """A float64 flow far from the identity, with batch norms that have seen data."""
     torch.manual_seed(seed)
-    options = {"transforms": 3, "hidden": 20, "dropout": 0.1, "linear_start": False} | options
+    options = {
+        "transforms": 3,
+        "hidden": 20,
+        "blocks": 1,
+        "dropout": 0.1,
+        "linear_start": False,
+    } | options
     flow = ConditionalFlow(FlowConfig(**options), features, CONTEXT, embedding).double()
     for module in flow.modules():
         if isinstance(module, torch.nn.BatchNorm1d):
@@ -119,3 +126,17 @@ def test_cuda_gives_the_same_draws():
     noise, context = inputs(flow)
     expected = Sampler(flow)(noise, context)
     torch.testing.assert_close(Sampler(flow.cuda())(noise.cuda(), context.cuda()).cpu(), expected)
+
+
+@given(st.integers(0, 999), st.integers(1, 5), st.integers(2, 12))
+def test_the_spline_equals_that_of_nflows_with_its_gradients(seed, features, bins):
+    torch.manual_seed(seed)
+    layer = SplineTransform(features, 8, num_bins=bins, tails="linear", tail_bound=3.0).double()
+    inputs = (2.5 * torch.randn(50, features)).double().requires_grad_()
+    outputs = torch.randn(50, features * (3 * bins - 1)).double().requires_grad_()
+    results = []
+    for kind in (SplineTransform, SplineTransform.__base__):
+        values, log_slope = kind._elementwise_forward(layer, inputs, outputs)
+        gradients = torch.autograd.grad(values.square().sum() + log_slope.sum(), (inputs, outputs))
+        results.append((values, log_slope, *gradients))
+    torch.testing.assert_close(*results, atol=1e-6, rtol=1e-6)

@@ -149,6 +149,7 @@ def test_an_interrupted_run_resumes_to_the_same_model(tmp_path, monkeypatch):
     assert epochs == list(range(1, whole.report["training"]["epochs"] + 1))
     assert parts.report["training"]["curves"] == whole.report["training"]["curves"]
     assert len({(run.folder / "model.json").read_text() for run in (whole, parts)}) == 1
+    monkeypatch.undo()
     assert sf.train(out=tmp_path / "other", seed=1, **arguments).score != whole.score
 
 

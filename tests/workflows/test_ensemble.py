@@ -3,6 +3,7 @@ import shutil
 import numpy as np
 import pytest
 from problems import NO_CHECKS, SMALL_FLOW, as_dataset, noisy_copies, quickly, unit_prior
+from scipy.stats import norm
 
 import scatflow as sf
 
@@ -22,7 +23,7 @@ def search(tmp_path_factory, arguments):
     for seed in (0, 1):
         sf.train(seed=seed, out=folder / f"good{seed}", **arguments)
     idle = {
-        "flow": sf.FlowConfig(**vars(SMALL_FLOW) | {"linear_start": False}),
+        "flow": sf.FlowConfig(**vars(SMALL_FLOW) | {"linear_start": False, "transforms": 1}),
         "trainer": sf.TrainerConfig(learning_rate=1e-9, steps=1),
     }
     sf.train(out=folder / "bad", **arguments | idle)
@@ -41,17 +42,19 @@ def test_stacking_gives_a_bad_member_almost_no_weight(search, tmp_path):
 def test_a_uniform_ensemble_is_a_true_mixture(search, tmp_path):
     best = sf.ensemble(runs=search, weights="uniform", diagnostics=NO_CHECKS, out=tmp_path / "best")
     model, x = sf.load(best), [0.05, 0.6]
-    side = (np.arange(300) + 0.5) / 300
+    # Cells narrow towards the bounds, where the untrained member piles up its mass.
+    edges = norm.cdf(np.linspace(-4.75, 4.75, 301))
+    side, areas = (edges[1:] + edges[:-1]) / 2, np.outer(*[np.diff(edges)] * 2).ravel()
     grid = np.dstack(np.meshgrid(side, side, indexing="ij")).reshape(-1, 2)
     density = np.exp(model.log_prob(grid, x))
     members = [np.exp(sf.load(run).log_prob(grid, x)) for run in search.iterdir()]
     np.testing.assert_allclose(density, np.mean(members, axis=0), rtol=1e-5)
-    assert density.mean() == pytest.approx(1, abs=0.01)
+    assert density @ areas == pytest.approx(1, abs=0.01)
     draws = model.sample(x, 100_001, seed=0)[0]
     assert len(draws) == 100_001
-    expected = density.reshape(6, 50, 6, 50).mean((1, 3)) / 36
+    expected = (density * areas).reshape(10, 30, 10, 30).sum((1, 3))
     for part in np.array_split(draws, 2):  # each half holds every member
-        found = np.histogram2d(*part.T, bins=6, range=[[0, 1]] * 2)[0] / len(part)
+        found = np.histogram2d(*part.T, bins=edges[::30])[0] / len(part)
         np.testing.assert_allclose(found, expected, atol=0.008)
 
 

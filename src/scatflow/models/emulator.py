@@ -20,7 +20,6 @@ MOST_TERMS = 220
 ANCHORS = 512
 STEPS = 8
 WALL = 1e4  # stiffness that holds a fit inside the simulated range
-STEP = 1e-5
 ROWS_AT_ONCE = 512
 
 
@@ -81,8 +80,11 @@ class Emulator:
 
     def jacobian(self, u: NDArray) -> NDArray:
         """Shape (rows, parameters, modes)."""
-        moved = (u[:, None] + STEP * np.eye(u.shape[1])).reshape(-1, u.shape[1])
-        return (self.mean(moved).reshape(*u.shape, -1) - self.mean(u)[:, None]) / STEP
+        slopes = []
+        for axis, powers in enumerate(self.exponents.T):
+            lowered = self.exponents[powers > 0] - np.eye(u.shape[1], dtype=int)[axis]
+            slopes.append(polynomial(u, lowered) @ (powers[:, None] * self.weights)[powers > 0])
+        return np.stack(slopes, axis=1)
 
     def best_fit(self, z: NDArray) -> tuple[NDArray, NDArray, NDArray]:
         """The best parameters within the simulated range, and the residual columns there.

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from scatflow.core.resources import require_memory
 from scatflow.models.config import FlowConfig
+from scatflow.models.splines import SplineTransform
 
 ACTIVATIONS = {"relu": nn.functional.relu, "silu": nn.functional.silu}
 TAIL_BOUND = 5.0  # splines are the identity beyond this
@@ -141,7 +142,7 @@ def _autoregressive(config: FlowConfig, features: int, context: int, spline: boo
         "use_batch_norm": config.batch_norm,
     }
     if spline:
-        layer = transforms.MaskedPiecewiseRationalQuadraticAutoregressiveTransform(
+        layer = SplineTransform(
             **shared, num_bins=config.bins, tails="linear", tail_bound=TAIL_BOUND
         )
     else:

@@ -17,7 +17,7 @@ from scatflow.models.start import GaussianStart
 from scatflow.models.support import Support
 
 DRAWS_AT_ONCE = 2**20
-DISAGREEMENT_DRAWS = 256
+DISAGREEMENT_DRAWS = 128
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,11 +27,13 @@ def monomials(parameters: int, degree: int, most: int) -> NDArray:
 
 def polynomial(u: NDArray, exponents: NDArray) -> NDArray:
     """Evaluate monomials at each row of `u`, giving shape (rows, terms)."""
-    powers = np.polynomial.polynomial.polyvander(u, exponents.max())
-    terms = np.ones((len(u), len(exponents)))
-    for axis in range(u.shape[1]):
-        terms *= powers[:, axis, exponents[:, axis]]
-    return terms
+    values = np.vstack([u.T, np.ones(len(u))])
+    reached = exponents.cumsum(1)
+    terms = np.ones((len(exponents), len(u)))
+    for factor in range(reached.max()):
+        # The parameter that is each term's next factor, or the row of ones after its last.
+        terms *= values[(reached <= factor).sum(1)]
+    return terms.T
 
 
 def principal_axes(centred: NDArray) -> tuple[NDArray, NDArray]:

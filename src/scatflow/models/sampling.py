@@ -75,7 +75,7 @@ class _Inverse:
         self.last = weight[:, self.order].unflatten(0, (features, -1))
         self.last_bias = bias.view(features, -1, 1)
         affine = isinstance(layer, transforms.MaskedAffineAutoregressiveTransform)
-        self.invert: Callable = partial(_invert_affine if affine else _invert_spline, layer)
+        self.invert: Callable = partial(_invert_affine, layer) if affine else layer.invert
 
     def project(self, context: Tensor) -> Tensor:
         """All that the first layer adds to its inputs, shape (units, observations, 1)."""
@@ -114,34 +114,3 @@ def _weight_and_bias(linear: Any, norm: Any = None) -> tuple[Tensor, Tensor]:
 
 def _invert_affine(layer: Any, noise: Tensor, outputs: Tensor) -> Tensor:
     return (noise - outputs[1]) / (functional.softplus(outputs[0]) + layer._epsilon)
-
-
-def _invert_spline(layer: Any, noise: Tensor, outputs: Tensor) -> Tensor:
-    """Solve the rational-quadratic spline of Durkan et al. (2019) for its input."""
-    bins, bound = layer.num_bins, layer.tail_bound
-    shares = outputs[: 2 * bins].view(2, bins, -1).softmax(1)
-    least = noise.new_tensor([layer.min_bin_width, layer.min_bin_height])[:, None, None]
-    sizes = shares.mul_(1 - least * bins).add_(least)
-    # Positions run from 0 to 1. A product is a faster running sum than cumsum across rows.
-    knots = noise.new_ones(bins, bins).tril(-1) @ sizes
-    position = (noise.clamp(-bound, bound) + bound) / (2 * bound)
-    index = (position >= knots[1, 1:]).sum(0, keepdim=True, dtype=torch.uint8).long()
-    both = index.expand(2, 1, -1)
-    (left, bottom), (width, height) = knots.gather(1, both)[:, 0], sizes.gather(1, both)[:, 0]
-
-    sides = torch.cat([index - 1, index])
-    inner = sides.clamp(0, bins - 2)
-    learned = functional.softplus(outputs[2 * bins :].gather(0, inner)) + layer.min_derivative
-    slope_left, slope_right = torch.where(sides == inner, learned, 1.0)
-
-    # In this form the discriminant is a sum of squares, so rounding cannot turn it negative.
-    done = ((position - bottom) / height).clamp(0, 1)
-    rest, slope = 1 - done, height / width
-    half = (slope_left * rest - slope_right * done) / 2
-    root = torch.sqrt(half.square() + slope.square() * done * rest)
-    fraction = torch.where(
-        half >= 0,
-        slope * done / (slope * done + half + root),
-        (root - half) / (root - half + slope * rest),
-    )
-    return torch.where(noise.abs() > bound, noise, (left + fraction * width) * 2 * bound - bound)

@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pytorch_lightning as pl
 import torch
 
@@ -20,6 +19,8 @@ SCORE = "validation_score"
 LARGEST_GRADIENT = 5.0
 WARM_UP = 0.15  # of a cycle
 FIRST_RATE = 0.04  # of the peak
+WAITED_SHARE = 0.3  # of a cycle
+OVERFIT = 0.25  # the fall of the training loss, in nats, since the best validation loss
 MOST_EPOCHS = 10_000
 
 
@@ -52,18 +53,20 @@ class NetworksModule(pl.LightningModule):
         self.epoch = 0
         self.curves = [Curve() for _ in plan.jobs]
         self.best: list[dict[str, torch.Tensor]] = [{} for _ in plan.jobs]
-        self.moments: dict[str, Any] | None = None  # the optimiser's, from a checkpoint
+        self.moments: list[dict[str, Any]] = []  # the optimisers', from a checkpoint
 
     @property
     def finished(self) -> bool:
         return self.epoch >= self.epochs or all(curve.stopped for curve in self.curves)
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
+    def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         decay = self.config.weight_decay or 0
-        self.adam = torch.optim.AdamW(self.parameters(), weight_decay=decay, fused=True)
-        if self.moments:
-            self.adam.load_state_dict(self.moments)
-        return self.adam
+        self.adams: list[Any] = [
+            torch.optim.AdamW(weights, weight_decay=decay, fused=True) for weights in self.weights
+        ]
+        for adam, moments in zip(self.adams, self.moments, strict=False):
+            adam.load_state_dict(moments)
+        return self.adams
 
     def train_dataloader(self) -> range:
         return range(self.batches)
@@ -83,19 +86,19 @@ class NetworksModule(pl.LightningModule):
         self.train()
 
     def training_step(self, batch: int) -> None:
-        self.adam.zero_grad()
         for index in self.active:
-            rows = self.orders[index][batch]
+            adam, rows = self.adams[index], self.orders[index][batch]
+            adam.zero_grad()
             loss = self.plan.jobs[index].network.loss(*(t[rows] for t in self.data[index])).mean()
             loss.backward()
-            weights = self.weights[index]
-            if not torch.nn.utils.clip_grad_norm_(
-                weights, LARGEST_GRADIENT, foreach=True
-            ).isfinite():
-                self.networks[index].zero_grad()
+            gradients = [weight.grad for weight in self.weights[index] if weight.grad is not None]
+            norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
+            # As under GradScaler, the fused step divides by the one and is skipped on the other.
+            adam.grad_scale = (norm / LARGEST_GRADIENT).clamp(min=1)
+            adam.found_inf = (~norm.isfinite()).float()
+            adam.param_groups[0]["lr"] = self._rate(self.epoch * self.batches + batch)
+            adam.step()
             self.totals[index] += loss.item()
-        self.adam.param_groups[0]["lr"] = self._rate(self.epoch * self.batches + batch)
-        self.adam.step()
 
     def on_train_batch_end(self, outputs: Any, batch: int, batch_idx: int) -> None:
         """Validate here, so that the callbacks at the epoch's end see the result."""
@@ -144,7 +147,7 @@ class NetworksModule(pl.LightningModule):
             "curves": [asdict(curve) for curve in self.curves],
             "best": self.best,
             "weights": _without_masks(self),
-            "moments": self.adam.state_dict(),
+            "moments": [adam.state_dict() for adam in self.adams],
         }
 
     def resume(self, progress: dict[str, Any]) -> None:
@@ -163,9 +166,13 @@ class NetworksModule(pl.LightningModule):
         if -math.inf < loss < least:
             curve.best_epoch = self.epoch
             self.best[index] = {k: v.clone() for k, v in _without_masks(job.network).items()}
-        # A cycle does its best work at the end, so only a broken network leaves one early.
-        if not (self.cycling and np.isfinite(loss)):
-            curve.stopped = self.epoch - (curve.best_epoch or 0) >= self.config.patience
+        waited = self.epoch - (curve.best_epoch or 0)
+        if self.cycling and math.isfinite(loss):
+            # A cycle does its best work at the end, so only plain overfitting cuts it short.
+            overfit = curve.train[-1] < curve.train[-1 - waited] - OVERFIT and loss > least
+            curve.stopped = overfit and waited >= max(self.epochs * WAITED_SHARE, 3)
+        else:
+            curve.stopped = waited >= self.config.patience
 
     def _rate(self, step: int) -> float:
         """Cosines up to the peak and down to zero."""
