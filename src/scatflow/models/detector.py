@@ -48,6 +48,7 @@ class CombinedScorer:
 
     scaler: Scaler
     parameter_scaler: Scaler
+    fit_scaler: Scaler  # of the parameters, as the evidence fits them
     evidence: Evidence
     flow: ConditionalFlow | None = None
 
@@ -70,7 +71,7 @@ class CombinedScorer:
         return np.column_stack([misfit.statistics, surprise])
 
     def standardised_estimate(self, x: NDArray) -> NDArray:
-        return self.misfit(x).parameters
+        return self.parameter_scaler(self.fit_scaler.restore(self.misfit(x).parameters))
 
     def constant_changes(self, x: NDArray) -> NDArray:
         return self.scaler.constant_changes(x)

@@ -19,6 +19,7 @@ ROWS_PER_MODE = 4
 MOST_TERMS = 220
 ANCHORS = 512
 STEPS = 8
+MARGIN = 0.02  # of the simulated range; new draws from the prior fall a little outside it
 WALL = 1e4  # stiffness that holds a fit inside the simulated range
 ROWS_AT_ONCE = 512
 
@@ -39,9 +40,11 @@ class Emulator:
     low: NDArray
     high: NDArray
     prior_precision: NDArray
+    terms: Projection  # whitens the polynomial terms over the training rows
 
     @classmethod
-    def fit(cls, z: NDArray, u: NDArray, groups: NDArray) -> "Emulator":
+    def fit(cls, z: NDArray, u: NDArray, groups: NDArray) -> tuple["Emulator", NDArray]:
+        """Also returns `z` moved so that each row misses the fit as if it had been left out."""
         centre = z.mean(0)
         variance, axes = principal_axes(z - centre)
         count = max(min(MOST_MODES, len(z) // ROWS_PER_MODE), 1)
@@ -60,20 +63,31 @@ class Emulator:
         weights, predicted = ridge.fit(scores @ turn)
         noise = scores @ turn - predicted
         unit = 1 / noise.std(0).clip(1e-6)
+        optimism = (design @ weights - predicted) * unit
         to_modes, weights = to_modes @ turn * unit, weights * unit / size[:, None]
+        gram = design.T @ design + np.eye(len(size))
+        margin = MARGIN * np.ptp(u, axis=0)
 
         spread = whitener(u - u.mean(0))
-        return cls(
+        emulator = cls(
             modes=Projection(centre, to_modes),
             restore=np.linalg.pinv(to_modes),
             exponents=exponents,
             weights=weights,
             offset=-terms.mean(0) @ weights,
             anchors=u[np.linspace(0, len(u) - 1, min(ANCHORS, len(u))).astype(int)],
-            low=u.min(0),
-            high=u.max(0),
+            low=u.min(0) - margin,
+            high=u.max(0) + margin,
             prior_precision=spread @ spread.T,
+            terms=Projection(
+                terms.mean(0), np.linalg.cholesky(np.linalg.inv(gram)) / size[:, None]
+            ),
         )
+        return emulator, z + optimism @ emulator.restore
+
+    def leverage(self, u: NDArray) -> NDArray:
+        """The variance of the fit itself over that of the noise. It grows in the corners."""
+        return (self.terms(polynomial(u, self.exponents)) ** 2).sum(1)
 
     def mean(self, u: NDArray) -> NDArray:
         return polynomial(u, self.exponents) @ self.weights + self.offset

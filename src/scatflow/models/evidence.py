@@ -18,6 +18,7 @@ from scatflow.models.regression import Ridge, monomials, polynomial, principal_a
 MOST_BANDS = 6
 UNLABELLED_BANDS = 4
 MOST_BAND_MODES = 64
+LEVERAGE_WEIGHT = 20.0  # brings it to the size of the other terms of the trend
 SHRINKAGE = 1e-3  # added to the correlation matrix, times modes per row
 WHOLE, WORST_COLUMN, PRIOR = "all coefficients", "worst coefficient", "best fit outside the prior"
 
@@ -52,13 +53,13 @@ class Evidence:
 
     @classmethod
     def fit(cls, z: NDArray, u: NDArray, groups: NDArray, columns: Sequence[Column]) -> "Evidence":
-        emulator = Emulator.fit(z, u, groups)
+        emulator, z = Emulator.fit(z, u, groups)
         best, residuals, pull = emulator.best_fit(z)
         scatter = residuals.std(0).clip(1e-9)
         subspaces = _subspaces(emulator, residuals / scatter, scatter, columns)
         evidence = cls(emulator, scatter, subspaces, monomials(u.shape[1], 2, len(z) // 50))
-        levels = np.log(evidence._misfit(best, residuals, pull).statistics + 1e-3)
-        terms = polynomial(best, evidence.trend_exponents)
+        levels = evidence._misfit(best, residuals, pull).statistics
+        terms = evidence._trend_terms(best)
         trend, _ = Ridge(terms - terms.mean(0), groups).fit(levels - levels.mean(0))
         trend[:, evidence.names.index(PRIOR)] = 0
         return replace(evidence, trend=trend)
@@ -76,10 +77,15 @@ class Evidence:
         chi_squared = [(subspace.scores(residuals) ** 2).sum(1) for subspace in self.subspaces]
         # Rounded, so that it is exactly zero where the emulator's modes span every column.
         rest = ((rest / self.scatter) ** 2).sum(1).round(6)
-        statistics = np.column_stack([*chi_squared, rest, (residuals**2).max(1), pull])
+        # In logs, a test with a heavy tail of inliers cannot drown the others.
+        statistics = np.log1p(np.column_stack([*chi_squared, rest, (residuals**2).max(1), pull]))
         if self.trend is not None:
-            statistics /= np.exp(polynomial(best, self.trend_exponents) @ self.trend)
+            statistics -= self._trend_terms(best) @ self.trend
         return Misfit(best, residuals, statistics)
+
+    def _trend_terms(self, best: NDArray) -> NDArray:
+        leverage = LEVERAGE_WEIGHT * np.log1p(self.emulator.leverage(best))
+        return np.column_stack([polynomial(best, self.trend_exponents), leverage])
 
 
 def scale_bands(columns: Sequence[Column]) -> dict[str, list[int]]:

@@ -1,6 +1,6 @@
 """Bringing every column to unit scale."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from scatflow.core.errors import require
 IQR_PER_SIGMA = 1.349
 LINEAR_RANGE = 6.0  # robust scores grow only logarithmically beyond this
 WIDE_RANGE = 2.0  # a positive column is a candidate for logs if it spans this factor
+WIDEST_LOGGED = 20.0  # the ratio of a parameter's extremes
 ROUNDING = 1e-6  # a constant column may move by this fraction, as it does through float32
 
 
@@ -40,6 +41,23 @@ class Scaler:
             departure = np.abs(x[:, column] - centre[column])
             scale[column] = np.median(departure[departure > 0])
         return cls(varying, constants, log_floor, centre, scale, robust)
+
+    @classmethod
+    def in_logs(cls, theta: NDArray) -> "Scaler":
+        """Plain scores, of logs where a column keeps well above zero: physics likes power laws."""
+        plain = cls.fit(theta, robust=False)
+        values = theta[:, plain.varying].astype(float)
+        log_floor = np.where(values.min(0) > values.max(0) / WIDEST_LOGGED, values.min(0) / 2, 0.0)
+        values = _take_logs(values, log_floor)
+        return replace(plain, log_floor=log_floor, centre=values.mean(0), scale=values.std(0))
+
+    def restore(self, z: NDArray) -> NDArray:
+        """Undo plain scores, above any floor of the logs."""
+        values, logged = z * self.scale + self.centre, self.log_floor > 0
+        values[:, logged] = np.exp(values[:, logged])
+        x = np.empty((len(z), len(self.varying)))
+        x[:, self.varying], x[:, ~self.varying] = values, self.constants
+        return x
 
     def __call__(self, x: NDArray) -> NDArray:
         z = _take_logs(x[:, self.varying].astype(float, copy=False), self.log_floor)

@@ -134,10 +134,10 @@ def _combined_jobs(data: TrainingData, config: FlowConfig) -> tuple[CombinedScor
 def _closed_form_scorer(data: TrainingData) -> CombinedScorer:
     train = data.train
     assert train.theta is not None
-    scaler, parameter_scaler = Scaler.fit(train.x, True), Scaler.fit(train.theta, False)
+    scaler, fit_scaler = Scaler.fit(train.x, robust=True), Scaler.in_logs(train.theta)
     columns = [train.columns[index] for index in np.flatnonzero(scaler.varying)]
-    evidence = Evidence.fit(scaler(train.x), parameter_scaler(train.theta), train.groups, columns)
-    return CombinedScorer(scaler, parameter_scaler, evidence)
+    evidence = Evidence.fit(scaler(train.x), fit_scaler(train.theta), train.groups, columns)
+    return CombinedScorer(scaler, Scaler.fit(train.theta, robust=False), fit_scaler, evidence)
 
 
 @functools.lru_cache(maxsize=1)
