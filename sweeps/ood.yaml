@@ -22,9 +22,9 @@ parameters:
   task: {value: ood}
   flow.transforms: {distribution: int_uniform, min: 3, max: 6}
   flow.hidden: {distribution: q_log_uniform_values, min: 32, max: 128, q: 16}
-  flow.dropout: {distribution: q_uniform, min: 0.05, max: 0.3, q: 0.05}
+  flow.dropout: {distribution: q_uniform, min: 0.05, max: 0.4, q: 0.05}
   trainer.learning_rate: {distribution: log_uniform_values, min: 2.0e-3, max: 8.0e-3}
-  trainer.weight_decay: {distribution: log_uniform_values, min: 0.1, max: 1.0}
+  trainer.weight_decay: {distribution: log_uniform_values, min: 0.2, max: 2.0}
   seed: {distribution: int_uniform, min: 0, max: 999999999}
   flow.members: {value: 1}
   diagnostics: {value: light}
