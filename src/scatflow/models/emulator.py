@@ -1,6 +1,7 @@
 """A smooth model of the mean summary, and the parameters that fit an observation best."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from scatflow.models.compression import Projection
 from scatflow.models.regression import (
     Ridge,
+    likeliest_monomials,
     monomials,
     polynomial,
     principal_axes,
@@ -16,9 +18,13 @@ from scatflow.models.regression import (
 
 MOST_MODES = 400
 ROWS_PER_MODE = 4
-MOST_TERMS = 220
+MOST_TERMS = 260
+ROWS_PER_TERM = 4
+HIGHEST_DEGREE = 8
+LARGEST_RELEVANCE = 0.5
 ANCHORS = 512
 STEPS = 8
+LEVERAGE_RIDGE = 0.01
 MARGIN = 0.02  # of the simulated range; new draws from the prior fall a little outside it
 WALL = 1e4  # stiffness that holds a fit inside the simulated range
 ROWS_AT_ONCE = 512
@@ -51,21 +57,15 @@ class Emulator:
         to_modes = (axes / np.sqrt(variance))[:, :count]
         scores = (z - centre) @ to_modes
 
-        exponents = monomials(u.shape[1], 4, min(MOST_TERMS, len(z) // 6))
-        terms = polynomial(u, exponents)
-        # Unit size for the linear terms, less for higher ones: smooth models are preferred.
-        size = terms.std(0).clip(1e-12) * 2.0 ** exponents.sum(1)
-        design = (terms - terms.mean(0)) / size
-        # Turn to the directions of least noise first, so that each gets its own shrinkage.
-        ridge = Ridge(design, groups)
-        noise = scores - ridge.fit(scores)[1]
-        turn = np.linalg.eigh(noise.T @ noise)[1]
-        weights, predicted = ridge.fit(scores @ turn)
-        noise = scores @ turn - predicted
-        unit = 1 / noise.std(0).clip(1e-6)
-        optimism = (design @ weights - predicted) * unit
-        to_modes, weights = to_modes @ turn * unit, weights * unit / size[:, None]
-        gram = design.T @ design + np.eye(len(size))
+        most = min(MOST_TERMS, len(z) // ROWS_PER_TERM)
+        relevance = _relevance(scores, u, groups, most)
+        exponents = likeliest_monomials(relevance, most, HIGHEST_DEGREE)
+        fit = _regress(scores, u, groups, exponents, relevance)
+        unit = 1 / fit.noise.std(0).clip(1e-6)
+        optimism = (fit.design @ fit.weights - scores @ fit.turn + fit.noise) * unit
+        to_modes, weights = to_modes @ fit.turn * unit, fit.weights * unit / fit.size[:, None]
+        gram = fit.design.T @ fit.design + LEVERAGE_RIDGE * np.eye(len(exponents))
+        root = np.linalg.cholesky(np.linalg.inv(gram)) / fit.size[:, None]
         margin = MARGIN * np.ptp(u, axis=0)
 
         spread = whitener(u - u.mean(0))
@@ -74,14 +74,12 @@ class Emulator:
             restore=np.linalg.pinv(to_modes),
             exponents=exponents,
             weights=weights,
-            offset=-terms.mean(0) @ weights,
+            offset=-fit.centre @ weights,
             anchors=u[np.linspace(0, len(u) - 1, min(ANCHORS, len(u))).astype(int)],
             low=u.min(0) - margin,
             high=u.max(0) + margin,
             prior_precision=spread @ spread.T,
-            terms=Projection(
-                terms.mean(0), np.linalg.cholesky(np.linalg.inv(gram)) / size[:, None]
-            ),
+            terms=Projection(fit.centre, root),
         )
         return emulator, z + optimism @ emulator.restore
 
@@ -142,6 +140,39 @@ class Emulator:
         curvature = jacobian @ jacobian.mT + self.prior_precision + 1e-6 * np.eye(u.shape[1])
         slope = (jacobian @ (y - self.mean(u))[..., None])[..., 0] - u @ self.prior_precision
         return curvature, slope
+
+
+class _Regression(NamedTuple):
+    centre: NDArray  # of the terms
+    size: NDArray
+    design: NDArray  # the terms, centred and over their size
+    turn: NDArray  # from scores to the directions of least noise
+    weights: NDArray  # from the design to the turned scores
+    noise: NDArray  # left-out residuals of the turned scores
+
+
+def _relevance(scores: NDArray, u: NDArray, groups: NDArray, most: int) -> NDArray:
+    """A cubic fit shows which parameters bend the mean. Those deserve the higher powers."""
+    exponents = monomials(u.shape[1], 3, most)
+    cubic = _regress(scores, u, groups, exponents, np.full(u.shape[1], LARGEST_RELEVANCE))
+    signal = ((cubic.weights / cubic.noise.std(0).clip(1e-6)) ** 2).sum(1) * cubic.design.var(0)
+    bending = (signal * (exponents.sum(1) > 1)) @ exponents + 1e-18
+    return LARGEST_RELEVANCE * (bending / bending.max()).clip(1e-4) ** 0.25
+
+
+def _regress(
+    scores: NDArray, u: NDArray, groups: NDArray, exponents: NDArray, relevance: NDArray
+) -> _Regression:
+    terms = polynomial(u, exponents)
+    # Terms of more factors, and of less relevant ones, are shrunk more.
+    size = terms.std(0).clip(1e-12) / np.prod(relevance**exponents, axis=1)
+    design = (terms - terms.mean(0)) / size
+    # Turn to the directions of least noise first, so that each gets its own shrinkage.
+    ridge = Ridge(design, groups)
+    noise = scores - ridge.fit(scores)[1]
+    turn = np.linalg.eigh(noise.T @ noise)[1]
+    weights, predicted = ridge.fit(scores @ turn)
+    return _Regression(terms.mean(0), size, design, turn, weights, scores @ turn - predicted)
 
 
 def _solve(matrices: NDArray, vectors: NDArray) -> NDArray:

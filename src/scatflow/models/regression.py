@@ -25,6 +25,23 @@ def monomials(parameters: int, degree: int, most: int) -> NDArray:
     return np.array(terms)
 
 
+def likeliest_monomials(relevance: NDArray, count: int, degree: int) -> NDArray:
+    """All linear terms, then those with the largest product of their factors' `relevance`."""
+    steps = np.eye(len(relevance), dtype=np.int64)
+    chosen = [tuple(step) for step in steps]
+    waiting: dict[tuple, float] = {}
+    for grown in range(count):
+        for child in map(tuple, chosen[grown] + steps):
+            if sum(child) <= degree and child not in chosen:
+                waiting[child] = np.prod(relevance ** np.array(child))
+        if grown + 1 == len(chosen):
+            if not waiting or len(chosen) >= count:
+                break
+            chosen.append(max(waiting, key=waiting.__getitem__))
+            del waiting[chosen[-1]]
+    return np.array(chosen)
+
+
 def polynomial(u: NDArray, exponents: NDArray) -> NDArray:
     """Evaluate monomials at each row of `u`, giving shape (rows, terms)."""
     values = np.vstack([u.T, np.ones(len(u))])
