@@ -7,6 +7,7 @@ residual at the best fit is also tested in small subspaces where faults tend to 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,8 @@ from scatflow.models.regression import Ridge, monomials, polynomial, principal_a
 MOST_BANDS = 6
 UNLABELLED_BANDS = 4
 MOST_BAND_MODES = 64
+POWERS = (0.01, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
+LARGEST_LOG = 200.0
 LEVERAGE_WEIGHT = 20.0  # brings it to the size of the other terms of the trend
 SHRINKAGE = 1e-3  # added to the correlation matrix, times modes per row
 WHOLE, WORST_COLUMN, PRIOR = "all coefficients", "worst coefficient", "best fit outside the prior"
@@ -50,6 +53,7 @@ class Evidence:
     subspaces: list[Subspace]
     trend_exponents: NDArray  # noise changes with the parameters, and each test's level with it
     trend: NDArray | None = None
+    powers: NDArray | None = None  # per test, the power under which its tail is exponential
 
     @classmethod
     def fit(cls, z: NDArray, u: NDArray, groups: NDArray, columns: Sequence[Column]) -> "Evidence":
@@ -62,7 +66,7 @@ class Evidence:
         terms = evidence._trend_terms(best)
         trend, _ = Ridge(terms - terms.mean(0), groups).fit(levels - levels.mean(0))
         trend[:, evidence.names.index(PRIOR)] = 0
-        return replace(evidence, trend=trend)
+        return replace(evidence, trend=trend, powers=_tail_powers(levels - terms @ trend))
 
     @property
     def names(self) -> list[str]:
@@ -77,15 +81,30 @@ class Evidence:
         chi_squared = [(subspace.scores(residuals) ** 2).sum(1) for subspace in self.subspaces]
         # Rounded, so that it is exactly zero where the emulator's modes span every column.
         rest = ((rest / self.scatter) ** 2).sum(1).round(6)
-        # In logs, a test with a heavy tail of inliers cannot drown the others.
         statistics = np.log1p(np.column_stack([*chi_squared, rest, (residuals**2).max(1), pull]))
         if self.trend is not None:
-            statistics -= self._trend_terms(best) @ self.trend
+            statistics = _power(statistics - self._trend_terms(best) @ self.trend, self.powers)
         return Misfit(best, residuals, statistics)
 
     def _trend_terms(self, best: NDArray) -> NDArray:
         leverage = LEVERAGE_WEIGHT * np.log1p(self.emulator.leverage(best))
         return np.column_stack([polynomial(best, self.trend_exponents), leverage])
+
+
+def _power(logs: NDArray, powers: Any) -> NDArray:
+    return np.expm1(np.minimum(powers * logs, LARGEST_LOG)) / powers
+
+
+def _tail_powers(logs: NDArray) -> NDArray:
+    """The largest powers that leave no tail heavier than an exponential's, so that a test with
+    wild inliers cannot drown the others. An exponential's excesses scatter by their mean.
+    """
+    tail = np.sort(logs, axis=0)[-max(len(logs) // 5, 3) :]
+    powers = np.full(logs.shape[1], POWERS[0])
+    for power in POWERS:
+        excess = _power(tail[1:], power) - _power(tail[0], power)
+        powers[excess.std(0) <= excess.mean(0)] = power
+    return powers
 
 
 def scale_bands(columns: Sequence[Column]) -> dict[str, list[int]]:
@@ -121,7 +140,9 @@ def _subspaces(
     # Missing physics tends to move the modes that known physics moves.
     for count in (parameters + 2, 2 * parameters + 2, 4 * parameters + 4):
         if count < modes.shape[1]:
-            subspaces.append(test(f"the {count} most informative modes", modes[:, :count]))
+            subspaces.append(
+                Subspace(f"the {count} most informative modes", everything, modes[:, :count])
+            )
     subspaces.append(test("coherent shifts", _class_means(columns)))
 
     bands = []
