@@ -23,8 +23,8 @@ def true_positive_rates(
 ) -> NDArray:
     """The ROC curve, interpolated linearly. Tied scores make one point."""
     inliers, outliers, levels = _levels(inlier_scores, outlier_scores)
-    curve = (_share_above(level, None, levels) for level in (inliers, outliers))
-    return np.interp(false_positive_rates, *curve)
+    false, true = (_share_above(level, None, levels) for level in (inliers, outliers))
+    return np.interp(false_positive_rates, false, true)
 
 
 def partial_auc_interval(

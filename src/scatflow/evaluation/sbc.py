@@ -28,8 +28,10 @@ def evaluate_sbc(model: Model, table: SummaryTable, draws: int, seed: int) -> di
         collected["std"].append(theta.std(1))
         collected["rank"].append(ranks(theta, truth[rows], rng))
         references = support.from_real(rng.normal(size=(len(theta), len(varying))))
-        scaled = (v[..., varying] / support.spread for v in (theta, truth[rows], references))
-        collected["joint"].append(tarp_ranks(*scaled, rng=rng))
+        drawn, true, references = (
+            v[..., varying] / support.spread for v in (theta, truth[rows], references)
+        )
+        collected["joint"].append(tarp_ranks(drawn, true, references, rng))
     mean, std, rank, joint = (np.concatenate(parts) for parts in collected.values())
 
     errors = normalised_rmse(truth[:, varying], mean[:, varying], support.spread)

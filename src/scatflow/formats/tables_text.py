@@ -17,6 +17,8 @@ from scatflow.formats.tables import Table, is_number
 
 SPACES = " "  # as a separator: any run of spaces or tabs
 SAMPLE = 200  # lines that decide the layout
+SAMPLED_CHARACTERS = 200_000  # wide rows are sampled more sparingly
+FEWEST_SAMPLED = 8
 MISSING = ("", "na", "n/a", "#n/a", "null", "--")
 DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -113,7 +115,8 @@ def _separator(sample: list[str]) -> str:
 
 def _first_row(content: list[Line], separator: str, path: Path) -> tuple[int, int]:
     """Where the data start and how many fields they have, judged by the rows at the end."""
-    tail = [_split(text, separator) for _, text in content[-SAMPLE:]]
+    sample = max(min(SAMPLE, SAMPLED_CHARACTERS // len(content[-1][1])), FEWEST_SAMPLED)
+    tail = [_split(text, separator) for _, text in content[-sample:]]
     tail = [row for row in tail if 2 * sum(map(_is_numeric, row)) >= len(row)] or tail[-1:]
     width = Counter(len(row) for row in reversed(tail)).most_common(1)[0][0]
     tail = [row for row in tail if len(row) == width]

@@ -23,7 +23,11 @@ ROWS_PER_TERM = 4
 HIGHEST_DEGREE = 8
 LARGEST_RELEVANCE = 0.5
 ANCHORS = 512
-STEPS = 8
+STARTS = 4
+PRECISE = 5.0  # a mode's signal over its noise
+STEPS = 12
+DAMPING = 30.0
+SETTLED = 0.3  # in chi-squared
 LEVERAGE_RIDGE = 0.01
 MARGIN = 0.02  # of the simulated range; new draws from the prior fall a little outside it
 WALL = 1e4  # stiffness that holds a fit inside the simulated range
@@ -110,24 +114,54 @@ class Emulator:
         return u, z - self.modes.centre - self.mean(u) @ self.restore, pull
 
     def _fit(self, y: NDArray) -> tuple[NDArray, NDArray]:
-        """Gauss-Newton steps from the nearest anchor, halved wherever one does not help."""
+        """Descend from the nearest anchor, and from further ones while the fit is poor."""
         means = self.mean(self.anchors)
-        u = self.anchors[np.argmin((means**2).sum(1) - 2 * y @ means.T, axis=1)]
-        cost, length = self._cost(y, u), np.ones(len(y))
-        for _ in range(STEPS):
-            curvature, slope = self._quadratic(y, u)
-            step = _solve(curvature, slope)
-            # Parameters that the step would carry outside are held at their bound.
-            held = np.clip(u + step, self.low, self.high) - u
-            wall = WALL * np.einsum("nii->ni", curvature) * (np.abs(held - step) > 1e-9)
-            step = _solve(curvature + wall[:, None] * np.eye(u.shape[1]), slope + wall * held)
-            trial = np.clip(u + length[:, None] * step, self.low, self.high)
-            trial_cost = self._cost(y, trial)
-            better = trial_cost < cost
-            u, cost = np.where(better[:, None], trial, u), np.minimum(trial_cost, cost)
-            length = np.where(better, np.minimum(2 * length, 1), length / 2)
+        # Any descent mends the precise modes. It is the others that tell the valleys apart.
+        weights = 1 / (1 + means.var(0) / PRECISE**2)
+        nearest = np.argsort(means**2 @ weights - 2 * (y * weights) @ means.T, axis=1)
+        u, cost = self._descend(y, self.anchors[nearest[:, 0]])
+        poor = y.shape[1] + np.sqrt(2 * y.shape[1])
+        for starts in nearest.T[1:STARTS]:
+            rows = np.flatnonzero(cost > poor)
+            other, other_cost = self._descend(y[rows], self.anchors[starts[rows]])
+            better = other_cost < cost[rows]
+            u[rows[better]], cost[rows[better]] = other[better], other_cost[better]
         curvature, slope = self._quadratic(y, u)
         return u, (slope * _solve(curvature, slope)).sum(1) + self._prior_cost(u)
+
+    def _descend(self, y: NDArray, u: NDArray) -> tuple[NDArray, NDArray]:
+        """Gauss-Newton steps, for each row until it has settled.
+
+        A precise mode makes a narrow, curved valley. A step along it climbs the side, so a step
+        is judged only after a second, damped one has come back down.
+        """
+        cost, length, rows = self._cost(y, u), np.ones(len(y)), np.arange(len(y))
+        for _ in range(STEPS):
+            if not len(rows):
+                break
+            step, promise = self._step(y[rows], u[rows])
+            trial = np.clip(u[rows] + length[rows, None] * step, self.low, self.high)
+            trial += self._step(y[rows], trial, DAMPING)[0]
+            trial = np.clip(trial, self.low, self.high)
+            trial_cost = self._cost(y[rows], trial)
+            better = trial_cost < cost[rows]
+            u[rows[better]], cost[rows[better]] = trial[better], trial_cost[better]
+            unsettled = promise * length[rows] > SETTLED
+            length[rows] = np.where(better, np.minimum(2 * length[rows], 1), length[rows] / 3)
+            rows = rows[unsettled]
+        return u, cost
+
+    def _step(self, y: NDArray, u: NDArray, damping: float = 0) -> tuple[NDArray, NDArray]:
+        """A step that stays in the simulated range, and the fall in cost that it promises."""
+        curvature, slope = self._quadratic(y, u)
+        identity = np.eye(u.shape[1])
+        curvature += damping * identity
+        step = _solve(curvature, slope)
+        # Parameters that the step would carry outside are held at their bound.
+        held = np.clip(u + step, self.low, self.high) - u
+        wall = WALL * np.einsum("nii->ni", curvature) * (np.abs(held - step) > 1e-9)
+        step = _solve(curvature + wall[:, None] * identity, slope + wall * held)
+        return step, np.abs((step * slope).sum(1))
 
     def _prior_cost(self, u: NDArray) -> NDArray:
         return (u @ self.prior_precision * u).sum(1)

@@ -112,7 +112,8 @@ class NetworksModule(pl.LightningModule):
 
     def metrics(self, epoch: int) -> dict[str, float]:
         """What is logged for an epoch. The score is that of the best flow so far."""
-        metrics, losses = {"epoch": float(epoch)}, []
+        metrics = {"epoch": float(epoch)}
+        losses: list[float] = []
         for job, curve in zip(self.plan.jobs, self.curves, strict=True):
             if epoch < len(curve.train):
                 metrics[f"{job.name}/train_loss"] = curve.train[epoch]

@@ -70,7 +70,8 @@ def posterior_plan(
             strict=True,
         )
         offsets = jacobians[0].mean(), jacobians[1].mean()
-        jobs.append(Job(name, network, *zip(targets, contexts, strict=True), offsets))
+        fitted, held = zip(targets, contexts, strict=True)
+        jobs.append(Job(name, network, fitted, held, offsets))
 
     def assemble(names: list[str]) -> Model:
         # Copies, since a member keeps the sampler of the weights that it first drew with.

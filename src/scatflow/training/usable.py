@@ -13,7 +13,7 @@ def usable_rows(table: SummaryTable, name: str = "the table") -> tuple[SummaryTa
     """Drop broken rows, with a note. Refuse where that would change the prior."""
     values = [table.x] if table.theta is None else [table.x, table.theta]
     finite = np.hstack([np.isfinite(part) for part in values])
-    whole = finite.all(1)
+    whole = np.asarray(finite.all(1))
     if whole.all():
         return table, []
     labels = np.array([*(column.name for column in table.columns), *table.parameters])

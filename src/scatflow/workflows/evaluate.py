@@ -29,7 +29,8 @@ def evaluate(settings: EvaluateSettings) -> Outcome:
     if settings.inliers or settings.outliers:
         trained = replace(trained, inliers=settings.inliers, outliers=settings.outliers)
     with open_run(settings, "evaluate") as run:
-        notes, origin = [], "test" if trained.split.test else "validation"
+        notes: list[str] = []
+        origin = "test" if trained.split.test else "validation"
         if settings.table:
             held_out, notes = labelled_rows(model, stored_table(settings.table), settings.table)
             origin = "table"

@@ -12,7 +12,7 @@ from scatflow.core.hashing import digest, file_digest
 from scatflow.core.progress import progress_bar
 from scatflow.core.table import Recipe
 from scatflow.datasets.table.load import X_ENTRIES, read_rows
-from scatflow.evaluation.model import Model
+from scatflow.evaluation.layout import Layout
 from scatflow.evaluation.saved import ARRAYS, INDEX
 from scatflow.formats.maps import SUFFIXES, stored_shape
 from scatflow.formats.table_numbers import main_array
@@ -25,7 +25,11 @@ Named = tuple[NDArray, list[str]]
 
 
 def read_observations(
-    model: Model, path: str, randoms: str | None, device: str, known: dict[str, Named] | None = None
+    model: Layout,
+    path: str,
+    randoms: str | None,
+    device: str,
+    known: dict[str, Named] | None = None,
 ) -> Named:
     """Summary rows, a folder from `summarize`, or raw catalogues or maps; and a name per row.
 
@@ -54,7 +58,7 @@ def inputs_digest(models: list[str], path: str | None, randoms: str | None) -> s
     return digest([file_digest(file) for file in files])
 
 
-def _is_raw(model: Model, recipe: Recipe, files: list[Path]) -> bool:
+def _is_raw(model: Layout, recipe: Recipe, files: list[Path]) -> bool:
     """Decide before reading in earnest: a stack of maps may not fit in memory."""
     widths = (len(model.table_columns), len(model.kept), 1)
     if recipe.kind == "map":
@@ -82,7 +86,7 @@ def _is_maps(file: Path, recipe: Recipe, widths: tuple[int, ...]) -> bool:
     return len(shape) > 2 or (len(shape) == 2 and shape[0] > 1 and shape[1] not in widths)
 
 
-def _rows(model: Model, file: Path) -> NDArray:
+def _rows(model: Layout, file: Path) -> NDArray:
     x, columns = read_rows(file, width=1 if len(model.kept) == 1 else len(model.table_columns))
     try:
         return model.rows(x, None if columns is None else list(columns))

@@ -17,7 +17,7 @@ def scan(settings: ScanSettings) -> Outcome:
     with open_run(settings, "scan") as run:
         table, cuts = training_table(settings), sorted(set(settings.cuts))
         kept_columns(table.columns, cuts[-1], settings.drop_columns)  # refuses before any training
-        entries = []
+        entries: list[dict[str, Any]] = []
         for j_min in cuts:
             name = f"j_min_{j_min:g}"
             report = train_within(run, name, settings, j_min=j_min)
