@@ -93,7 +93,7 @@ class Problem:
 
 
 def _flow(kind: str, transforms: int, hidden: int, **others) -> sf.FlowConfig:
-    shared = {"blocks": 2, "activation": "relu", "linear_start": False, "members": 1}
+    shared = {"blocks": 2, "activation": "relu", "gaussian_start": False, "members": 1}
     options = {"dropout": 0.0, "splines": transforms, "bins": 10} | shared | others
     return sf.FlowConfig(kind, transforms, hidden, **options)
 

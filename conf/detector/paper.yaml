@@ -13,7 +13,7 @@ flow:
   blocks: 1
   activation: relu
   dropout: 0.0
-  linear_start: false
+  gaussian_start: false
   members: 1
 # The paper states neither of these.
 trainer:

@@ -9,5 +9,5 @@ flow:
   kind: maf
   activation: relu
   batch_norm: true
-  linear_start: false
+  gaussian_start: false
   members: 1

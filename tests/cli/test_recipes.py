@@ -37,7 +37,7 @@ def row_of(settings):
 def assert_simbig_recipe(settings):
     flow, trainer = settings.flow, settings.trainer
     assert (flow.kind, flow.activation, flow.batch_norm) == ("maf", "relu", True)
-    assert (flow.linear_start, flow.members) == (False, 1)
+    assert (flow.gaussian_start, flow.members) == (False, 1)
     assert (settings.compress.kind, settings.compress.scaling) == ("none", "standard")
     assert (trainer.schedule, trainer.weight_decay, trainer.patience) == ("constant", 0, 20)
 

@@ -22,7 +22,7 @@ def random_flow(features, embedding=None, seed=0, **options):
         "hidden": 20,
         "blocks": 1,
         "dropout": 0.1,
-        "linear_start": False,
+        "gaussian_start": False,
     } | options
     flow = ConditionalFlow(FlowConfig(**options), features, CONTEXT, embedding).double()
     for module in flow.modules():
@@ -74,7 +74,7 @@ def test_equals_nflows(kind, features, blocks, batch_norm):
             "batch_norm": st.booleans(),
             "splines": st.integers(1, 5),
             "bins": st.sampled_from([2, 3, 8, 128]),
-            "linear_start": st.booleans(),
+            "gaussian_start": st.booleans(),
         }
     ),
     st.tuples(st.integers(1, 4), st.integers(1, 9)),

@@ -23,7 +23,7 @@ def search(tmp_path_factory, arguments):
     for seed in (0, 1):
         sf.train(seed=seed, out=folder / f"good{seed}", **arguments)
     idle = {
-        "flow": sf.FlowConfig(**vars(SMALL_FLOW) | {"linear_start": False, "transforms": 1}),
+        "flow": sf.FlowConfig(**vars(SMALL_FLOW) | {"gaussian_start": False, "transforms": 1}),
         "trainer": sf.TrainerConfig(learning_rate=1e-9, steps=1),
     }
     sf.train(out=folder / "bad", **arguments | idle)
@@ -34,7 +34,7 @@ def test_stacking_gives_a_bad_member_almost_no_weight(search, tmp_path):
     section = sf.ensemble(runs=search, diagnostics=CHECKS, out=tmp_path / "best").report["ensemble"]
     *_, last = section["leaderboard"]
     assert last["run"] == "bad" and last["weight"] < 0.03
-    assert last["settings"]["flow.linear_start"] is False
+    assert last["settings"]["flow.gaussian_start"] is False
     scores = {name: entry["log_prob"] for name, entry in section["comparison"].items()}
     assert section["compared_on"] == "test" and scores["stacked"] > scores["uniform"] + 0.2
 

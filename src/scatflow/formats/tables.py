@@ -139,7 +139,7 @@ def matching_files(pattern: str | Path) -> list[Path]:
         found = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
     found = [p for p in found if p.is_file()]
     require(found, f"no file matches {pattern}")
-    return sorted(found, key=_natural_order)
+    return sorted(found, key=natural_order)
 
 
 def format_suffix(path: Path) -> str:
@@ -171,7 +171,7 @@ def _explained(path: Path) -> Iterator[None]:
         raise ScatflowError(f"{path} cannot be read: {' '.join(str(error).split())}") from error
 
 
-def _natural_order(path: Path) -> tuple[Sequence[Any], str]:
+def natural_order(path: Path) -> tuple[Sequence[Any], str]:
     pieces = re.split(r"(\d+)", str(path))
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], str(path)
 

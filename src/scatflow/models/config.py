@@ -16,7 +16,7 @@ class FlowConfig:
     batch_norm: bool = False
     splines: int = 2  # nsf only
     bins: int = 8  # per spline
-    linear_start: bool = True  # model what a linear fit leaves, so that training starts close
+    gaussian_start: bool = True  # correct a closed-form fit, rather than start from nothing
     members: int = 3  # flows trained side by side and mixed
 
     def __post_init__(self) -> None:

@@ -22,6 +22,7 @@ MOST_TERMS = 260
 ROWS_PER_TERM = 4
 HIGHEST_DEGREE = 8
 LARGEST_RELEVANCE = 0.5
+RELEVANCE_MODES = 100
 ANCHORS = 512
 STARTS = 4
 PRECISE = 5.0  # a mode's signal over its noise
@@ -62,7 +63,7 @@ class Emulator:
         scores = (z - centre) @ to_modes
 
         most = min(MOST_TERMS, len(z) // ROWS_PER_TERM)
-        relevance = _relevance(scores, u, groups, most)
+        relevance = _relevance(scores[:, :RELEVANCE_MODES], u, groups, most)
         exponents = likeliest_monomials(relevance, most, HIGHEST_DEGREE)
         fit = _regress(scores, u, groups, exponents, relevance)
         unit = 1 / fit.noise.std(0).clip(1e-6)

@@ -16,6 +16,7 @@ from scatflow.core.table import Column
 from scatflow.models.emulator import Emulator
 from scatflow.models.regression import Ridge, monomials, polynomial, principal_axes
 
+MOST_ROWS = 5000  # that set the tests
 MOST_BANDS = 6
 UNLABELLED_BANDS = 4
 MOST_BAND_MODES = 64
@@ -58,6 +59,8 @@ class Evidence:
     @classmethod
     def fit(cls, z: NDArray, u: NDArray, groups: NDArray, columns: Sequence[Column]) -> "Evidence":
         emulator, z = Emulator.fit(z, u, groups)
+        spaced = slice(None, None, -(-len(z) // MOST_ROWS))
+        z, groups = z[spaced], groups[spaced]
         best, residuals, pull = emulator.best_fit(z)
         scatter = residuals.std(0).clip(1e-9)
         subspaces = _subspaces(emulator, residuals / scatter, scatter, columns)

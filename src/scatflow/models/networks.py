@@ -147,7 +147,7 @@ def _autoregressive(config: FlowConfig, features: int, context: int, spline: boo
         )
     else:
         layer = transforms.MaskedAffineAutoregressiveTransform(**shared)
-    if config.linear_start:  # begin as the identity, which is then the linear fit
+    if config.gaussian_start:  # begin as the identity, which is then the linear fit
         last = layer.autoregressive_net.final_layer
         last.weight.data *= 0.01
         bias = last.bias.data.zero_().view(features, -1)

@@ -82,19 +82,22 @@ class Ridge:
         """The weights for centred `y`, and each row's prediction with its whole group left out."""
         projections = self.basis.T @ y
         intercept = np.full((len(y), 1), len(y) ** -0.5)
-        least = np.full(y.shape[1], np.inf)
+        least, active = np.full(y.shape[1], np.inf), np.arange(y.shape[1])
         weights, residuals = np.zeros_like(projections), np.zeros_like(y)
         for shrinkage in SHRINKAGES[::-1] * self.variance.mean():
             kept = self.variance / (self.variance + shrinkage)
-            shrunk = kept[:, None] * projections
+            shrunk = kept[:, None] * projections[:, active]
             # Without the intercept, wide centred rows would give each other's targets away.
             root = np.hstack([self.basis * np.sqrt(kept), intercept])
-            left_out = _left_out_residuals(root, y - self.basis @ shrunk, self.blocks)
+            left_out = _left_out_residuals(root, y[:, active] - self.basis @ shrunk, self.blocks)
             error = (left_out**2).sum(0)
-            better = error < least
-            least[better], weights[:, better] = error[better], shrunk[:, better]
-            residuals[:, better] = left_out[:, better]
-            if (error > 1.1 * least).all():
+            better = error < least[active]
+            improved = active[better]
+            least[improved], weights[:, improved] = error[better], shrunk[:, better]
+            residuals[:, improved] = left_out[:, better]
+            # Less shrinkage will not bring back a target that is clearly overfitted.
+            active = active[error <= 1.1 * least[active]]
+            if not len(active) or kept[-1] > 0.99:
                 break
         # The mean of the other groups would give a row's target away too, so it stays out.
         return self.to_basis @ weights, _left_out_residuals(intercept, y, self.blocks) - residuals

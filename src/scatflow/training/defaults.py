@@ -10,19 +10,19 @@ from scatflow.training.config import TrainerConfig
 from scatflow.training.routes import has_few_columns
 
 # Each is interpolated in the logarithm of the size, and constant beyond the ends.
-SIZES = (500, 1500, 8000, 100_000)
-BATCH_SIZES = (64, 128, 256, 512)
+SIZES = (200, 500, 1500, 8000, 100_000)
+BATCH_SIZES = (64, 64, 128, 256, 512)
 # A flow memorises simulations, the sooner the more parameters each has.
 SIMULATIONS_PER_PARAMETER = (25, 250, 1800, 4500, 20_000)
 # After compression the closed-form start has done most of the work, and the flow must be held
 # back. A few raw columns leave the work to the flow, and give it little to memorise.
 COMPRESSED = {
-    "steps": (400, 500, 2000, 5000),
+    "steps": (150, 400, 500, 2000, 5000),
     "dropout": (0.3, 0.3, 0.1, 0.05, 0.0),
     "decay": (5.0, 1.2, 0.2, 0.1, 0.02),
 }
 RAW = {
-    "steps": (800, 1200, 2500, 6000),
+    "steps": (600, 800, 1200, 2500, 6000),
     "dropout": (0.2, 0.1, 0.1, 0.0, 0.0),
     "decay": (1.5, 0.3, 0.1, 0.1, 0.02),
 }

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scatflow.core.seeds import stream
 from scatflow.core.table import SummaryTable
 from scatflow.evaluation.assembly import with_posterior
+from scatflow.evaluation.estimates import spread_over_groups
 from scatflow.evaluation.model import Model
 from scatflow.models.config import CompressConfig, DetectorConfig, FlowConfig
 from scatflow.models.detector import CombinedScorer, Detector, PaperScorer
@@ -24,6 +25,7 @@ from scatflow.training.data import TrainingData
 from scatflow.training.routes import Route, routes
 
 REGRESSOR_WIDTHS = [512, 256]
+MOST_EMULATED_ROWS = 20_000
 WIDEST_START = 300  # columns of context
 
 
@@ -62,7 +64,7 @@ def posterior_plan(
         _seed_weights(seed, name)
         network = ConditionalFlow(flow, len(support.low), route.context.shape[1], route.embedding)
         rng = stream(seed, "order", name)
-        start, means = _start(train, route, support, rng) if flow.linear_start else (None, None)
+        start, means = _start(train, route, support, rng) if flow.gaussian_start else (None, None)
         member = members[name] = Member(route.scaler, route.projection, support, start, network)
         contexts = route.context, member.context(validation.x)
         targets, jacobians = zip(
@@ -133,9 +135,9 @@ def _combined_jobs(data: TrainingData, config: FlowConfig) -> tuple[CombinedScor
 
 @functools.lru_cache(maxsize=1)
 def _closed_form_scorer(data: TrainingData) -> CombinedScorer:
-    train = data.train
+    train = spread_over_groups(data.train, MOST_EMULATED_ROWS)
     assert train.theta is not None
-    scaler, fit_scaler = Scaler.fit(train.x, robust=True), Scaler.in_logs(train.theta)
+    scaler, fit_scaler = Scaler.fit(data.train.x, robust=True), Scaler.in_logs(train.theta)
     columns = [train.columns[index] for index in np.flatnonzero(scaler.varying)]
     evidence = Evidence.fit(scaler(train.x), fit_scaler(train.theta), train.groups, columns)
     return CombinedScorer(scaler, Scaler.fit(train.theta, robust=False), fit_scaler, evidence)

@@ -14,7 +14,7 @@ from scatflow.datasets.galaxies.config import HalosConfig
 from scatflow.datasets.galaxies.mocks import hod_prior, mock_source
 from scatflow.datasets.source import Source
 from scatflow.formats.halos import halo_files, read_halos
-from scatflow.formats.tables import _natural_order, read_table
+from scatflow.formats.tables import natural_order, read_table
 from scatflow.forward.galaxies import priors
 from scatflow.forward.galaxies.cosmology import FIDUCIALS, Cosmology
 from scatflow.summaries.catalogs.config import CatalogSummaryConfig
@@ -69,7 +69,7 @@ def _snapshots(pattern: str | None) -> list[Path]:
     matches = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
     snapshots = {halo_files(match)[0]: match for match in matches}
     require(snapshots, f"no file matches {pattern}")
-    return sorted(snapshots.values(), key=_natural_order)
+    return sorted(snapshots.values(), key=natural_order)
 
 
 def _cosmologies(config: HalosConfig, count: int) -> list[Cosmology]:
