@@ -1,11 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo paper test lint
 
 demo: $(BIN)/scatflow
 	$(BIN)/python train.py
 	$(BIN)/python train.py experiment=lensing_ood
+
+paper: $(BIN)/scatflow
+	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/paper.sh
 
 test: $(BIN)/scatflow
 	$(BIN)/pytest $(PYTEST_ARGS)

@@ -26,6 +26,7 @@ BENCHMARKS = (
     "training",
     "sampling",
     "evaluation",
+    "scaling",
 )
 HEADER = """\
 | Work | Ours | Peer or baseline | Theirs | Ratio | Peak MB, ours / theirs | Remark |
