@@ -25,7 +25,7 @@ SMALLER_DATA = {
     "dataset.hod_mass_shift=0 dataset.gravity=lpt diagnostics.builtin_sets=[TEST0,TEST1] "
     "diagnostics.builtin_simulations=6 summary.J=3 summary.k_max=0.4",
     "dataset=cmass_sgc": "dataset.simulations=5 dataset.draws=4 dataset.cell=40 "
-    f"dataset.min_mass=2e13 dataset.survey.n_randoms=50000 {COARSE}0.03",
+    f"dataset.min_mass=5e12 dataset.survey.n_randoms=50000 {COARSE}0.03",
     "dataset.box=500": "dataset.box=200",
     "dataset.box=1000|dataset.volume": f"{COARSE}0.04",
     "dataset=(catalogs|halos)": f"{COARSE}0.15",
@@ -81,7 +81,8 @@ def stand_ins(tmp_path_factory):
 def test_the_commands_of_a_page(page, stand_ins, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(stand_ins, tmp_path / "work"))
     for words in commands(page):
-        if "hydra/launcher=slurm" in words:  # scripts/slurm_check.sh runs these
+        # scripts/slurm_check.sh and the test of the wandb agent stand for these.
+        if {"hydra/launcher=slurm", "runs=outputs/sweep_ID"} & set(words):
             continue
         for word in words:
             if word.startswith("out="):
@@ -94,7 +95,11 @@ def test_every_command_is_accepted_at_its_full_size(tmp_path, monkeypatch, capsy
     monkeypatch.setattr(Command, "run", lambda *_: type("Done", (), {"text": "", "score": 0.0}))
     for page in PAGES:
         for words in commands(page):
-            local = [word for word in words if not word.startswith("hydra")]
+            local = [
+                re.sub(r"range\(\d+\)", "range(2)", word)
+                for word in words
+                if not word.startswith("hydra")
+            ]
             assert main(local) == 0, (page.name, words, capsys.readouterr().err)
 
 

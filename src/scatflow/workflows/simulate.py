@@ -1,6 +1,5 @@
 """Writing the built-in mocks as files, for other tools or for `summarize`."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,13 +12,14 @@ from scatflow.core.hashing import digest
 from scatflow.core.progress import progress_bar
 from scatflow.datasets.maps.config import LensingConfig
 from scatflow.datasets.parallel import each_result
-from scatflow.datasets.source import Source, Unit
+from scatflow.datasets.source import Unit
 from scatflow.formats.catalogs import write_catalog
+from scatflow.store.runs import Run
 from scatflow.summaries.catalogs.config import CatalogSummaryConfig
 from scatflow.summaries.maps.config import MapSummaryConfig
-from scatflow.workflows.outcome import Outcome, finish, open_run, stored
+from scatflow.workflows.outcome import Outcome, finish
 from scatflow.workflows.settings import SimulateSettings
-from scatflow.workflows.summarize import with_one_seed
+from scatflow.workflows.sharding import in_shards, with_one_seed
 
 PARAMETERS = "params.csv"
 # A source needs a summary to describe its geometry. These fit any, and are never computed.
@@ -34,39 +34,38 @@ def simulate(settings: SimulateSettings) -> Outcome:
     of_maps = isinstance(dataset, LensingConfig)
     source = dataset.source(ANY_MAP if of_maps else ANY_CATALOGUE, "cpu")
     inputs = digest([unit.fingerprint() for unit in source.units])
-    with open_run(settings, "simulate") as run:
-        if run.is_done_with(inputs):
-            return stored(run)
-    jobs = [
-        (unit, [run.folder.absolute() / name for name in _file_names(index, len(unit), of_maps)])
-        for index, unit in enumerate(source.units)
-    ]
-    mine = jobs[settings.shard.index :: settings.shard.count]
-    missing = [job for job in mine if not _is_written(job)]
-    with progress_bar("Simulating", len(mine), "part", len(mine) - len(missing)) as bar:
-        for _ in each_result(partial(_write, of_maps), missing, "cpu"):
-            bar.update()
-    with open_run(replace(settings, out=str(run.folder)), "simulate") as run:
-        if run.is_done_with(inputs):
-            return stored(run)
-        if waiting := sum(not _is_written(job) for job in jobs):
-            note = (
-                f"This shard is done. {PARAMETERS} is written when the other {waiting} parts are."
-            )
-            return Outcome(run.folder, {"command": "simulate", "notes": [note]})
-        _write_parameters(source, None if of_maps else jobs, run.folder)
+    names = [_file_names(index, len(unit), of_maps) for index, unit in enumerate(source.units)]
+
+    def missing(folder: Path, mine: slice = slice(None)) -> list[tuple[Unit, list[Path]]]:
+        paths = [[folder.absolute() / name for name in files] for files in names[mine]]
+        jobs = zip(source.units[mine], paths, strict=True)
+        return [(unit, files) for unit, files in jobs if not all(map(Path.exists, files))]
+
+    def work(folder: Path, mine: slice) -> None:
+        jobs, total = missing(folder, mine), len(names[mine])
+        with progress_bar("Simulating", total, "part", total - len(jobs)) as bar:
+            for _ in each_result(partial(_write, of_maps), jobs, "cpu"):
+                bar.update()
+
+    def conclude(run: Run) -> Outcome:
+        frame = pd.DataFrame(source.theta, columns=source.parameters)
+        frame.insert(0, "group", source.groups)
+        if not of_maps:
+            frame.insert(0, "file", [name for files in names for name in files])
+        write_text(run.folder / PARAMETERS, frame.to_csv(index=False))
         data = {"rows": len(source.groups), "simulations": len(np.unique(source.groups))}
         return finish(run, {"data": data, "notes": source.provenance["notes"]}, figures=False)
+
+    def waiting(folder: Path) -> int:
+        return len(missing(folder))
+
+    return in_shards(settings, "simulate", inputs, work=work, waiting=waiting, conclude=conclude)
 
 
 def _file_names(index: int, rows: int, of_maps: bool) -> list[str]:
     if of_maps:
         return [f"maps_{index:05}.npy"]
     return [f"mock_{index:05}_{draw:03}.hdf5" for draw in range(rows)]
-
-
-def _is_written(job: tuple[Unit, list[Path]]) -> bool:
-    return all(path.exists() for path in job[1])
 
 
 def _write(of_maps: bool, job: tuple[Unit, list[Path]]) -> None:
@@ -77,13 +76,3 @@ def _write(of_maps: bool, job: tuple[Unit, list[Path]]) -> None:
     else:
         for path, catalog in zip(paths, unit.load(), strict=True):
             write_catalog(path, catalog)
-
-
-def _write_parameters(
-    source: Source, jobs: list[tuple[Unit, list[Path]]] | None, folder: Path
-) -> None:
-    frame = pd.DataFrame(source.theta, columns=source.parameters)
-    frame.insert(0, "group", source.groups)
-    if jobs:
-        frame.insert(0, "file", [path.name for _, paths in jobs for path in paths])
-    write_text(folder / PARAMETERS, frame.to_csv(index=False))

@@ -1,11 +1,11 @@
 """Catalogues or maps to a table that other tools can read."""
 
-from dataclasses import replace
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from scatflow.core.errors import first_few, require
+from scatflow.core.errors import first_few
 from scatflow.core.hashing import digest
 from scatflow.core.table import SummaryTable
 from scatflow.datasets.filling import fill, source_jobs, source_table
@@ -13,10 +13,9 @@ from scatflow.datasets.table.config import TableConfig
 from scatflow.store.runs import Run
 from scatflow.store.tables import save_table
 from scatflow.workflows.outcome import Outcome, finish, open_run, stored
-from scatflow.workflows.settings import SimulateSettings, SummarizeSettings
+from scatflow.workflows.settings import SummarizeSettings
+from scatflow.workflows.sharding import in_shards, with_one_seed
 from scatflow.workflows.tables import dataset_table
-
-Seeded = TypeVar("Seeded", SummarizeSettings, SimulateSettings)
 
 
 def summarize(settings: SummarizeSettings) -> Outcome:
@@ -28,29 +27,19 @@ def summarize(settings: SummarizeSettings) -> Outcome:
     source = dataset.source(settings.summary, settings.device)
     jobs = source_jobs(source)
     inputs = digest([[shard.path.name for _, shard in jobs], source.theta, source.groups])
-    with open_run(settings, "summarize") as run:
-        if run.is_done_with(inputs):
-            return stored(run)
-    # The folder is let go meanwhile, so that the other shards can start.
-    mine = jobs[settings.shard.index :: settings.shard.count]
-    computed = fill(source.summarizer, mine, settings.device, "Summarising")
-    with open_run(replace(settings, out=str(run.folder)), "summarize") as run:
-        if run.is_done_with(inputs):
-            return stored(run)
-        if len(mine) < len(jobs) and (waiting := sum(not s.path.exists() for _, s in jobs)):
-            note = f"This shard is done. The table is written when the other {waiting} parts are."
-            return Outcome(run.folder, {"command": "summarize", "notes": [note]})
-        table = _cut(source_table(source, settings.device), settings.summary.j_min)
-        return _save(run, table, computed_rows=computed)
+    j_min, computed = settings.summary.j_min, []
 
+    def work(_: Path, mine: slice) -> None:
+        computed.append(fill(source.summarizer, jobs[mine], settings.device, "Summarising"))
 
-def with_one_seed(settings: Seeded) -> Seeded:
-    """With nothing to train, `seed` can only mean the dataset's."""
-    dataset: Any = settings.dataset
-    if not settings.seed or isinstance(dataset, TableConfig):
-        return settings
-    require(dataset.seed in (0, settings.seed), "seed and dataset.seed differ; give one of them")
-    return replace(settings, seed=0, dataset=replace(dataset, seed=settings.seed))
+    def conclude(run: Run) -> Outcome:
+        table = _cut(source_table(source, settings.device), j_min)
+        return _save(run, table, computed_rows=sum(computed))
+
+    def waiting(_: Path) -> int:
+        return sum(not shard.path.exists() for _, shard in jobs)
+
+    return in_shards(settings, "summarize", inputs, work=work, waiting=waiting, conclude=conclude)
 
 
 def _pack(settings: SummarizeSettings, table: SummaryTable) -> Outcome:

@@ -1,0 +1,51 @@
+"""What simulating and summarising share: one seed, and many jobs that fill one folder."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from scatflow.core.errors import require
+from scatflow.datasets.table.config import TableConfig
+from scatflow.store.runs import Run
+from scatflow.workflows.outcome import Outcome, open_run, stored
+from scatflow.workflows.settings import SimulateSettings, SummarizeSettings
+
+Sharded = TypeVar("Sharded", SummarizeSettings, SimulateSettings)
+
+
+def with_one_seed(settings: Sharded) -> Sharded:
+    """With nothing to train, `seed` can only mean the dataset's."""
+    dataset: Any = settings.dataset
+    if not settings.seed or isinstance(dataset, TableConfig):
+        return settings
+    require(dataset.seed in (0, settings.seed), "seed and dataset.seed differ; give one of them")
+    return replace(settings, seed=0, dataset=replace(dataset, seed=settings.seed))
+
+
+def in_shards(
+    settings: Sharded,
+    command: str,
+    inputs: str,
+    *,
+    work: Callable[[Path, slice], None],
+    waiting: Callable[[Path], int],
+    conclude: Callable[[Run], Outcome],
+) -> Outcome:
+    """Do this job's slice of the parts. The job that finds none `waiting` concludes."""
+    mine = slice(settings.shard.index, None, settings.shard.count)
+    with open_run(settings, command) as run:
+        if run.is_done_with(inputs):
+            return stored(run)
+        if settings.shard.count == 1:
+            work(run.folder, mine)
+            return conclude(run)
+    # The folder is let go meanwhile, so that the other shards can start.
+    work(run.folder, mine)
+    with open_run(replace(settings, out=str(run.folder)), command) as run:
+        if run.is_done_with(inputs):
+            return stored(run)
+        if parts := waiting(run.folder):
+            note = f"This shard is done. The last to finish concludes; {parts} parts are left."
+            return Outcome(run.folder, {"command": command, "notes": [note]})
+        return conclude(run)
