@@ -6,6 +6,7 @@ from sklearn.metrics import roc_curve
 
 import scatflow as sf
 from scatflow.diagnostics.detection import p_values, partial_auc_interval
+from scatflow.diagnostics.grouped import independent_rows
 
 
 @given(st.integers(0, 2**32), st.integers(1, 3000), st.integers(1, 300), st.integers(0, 3))
@@ -40,4 +41,11 @@ def test_copies_of_a_group_do_not_narrow_the_interval():
 
 
 def test_p_values_never_reach_zero():
-    assert p_values(np.array([-1, 4, 99]), np.arange(9)).tolist() == [1, 0.6, 0.1]
+    assert p_values(np.array([-1, 4, 99]), np.arange(9), 9) == pytest.approx([1, 0.6, 0.1])
+
+
+def test_rows_that_score_alike_resolve_no_more_than_their_simulations():
+    rng, groups = np.random.default_rng(2), np.repeat(np.arange(100), 10)
+    assert independent_rows(rng.normal(size=100)[groups], groups) == 100
+    assert independent_rows(rng.normal(size=1000), groups) > 600
+    assert independent_rows(rng.normal(size=1000), groups % 2) == 2

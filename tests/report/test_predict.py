@@ -122,7 +122,9 @@ def test_too_few_calibration_rows_clear_nothing(table_run, simulate_rows, tmp_pa
     verdicts = predict_rows(small, x, ["near", "far"], 20, 0).checks["verdict"]
     assert verdicts == ["unchecked", "out of distribution"]
     save_model(small, tmp_path)
-    assert "calibrated on only 15 rows" in words(predict(tmp_path, x[0], tmp_path, draws=1))
+    assert "calibrated on only 15 independent rows" in words(
+        predict(tmp_path, x[0], tmp_path, draws=1)
+    )
 
 
 def test_the_models_own_faults_are_repeated(table_run, simulate_rows, tmp_path):

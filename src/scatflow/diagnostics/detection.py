@@ -48,10 +48,13 @@ def partial_auc_interval(
     return float(low), float(high)
 
 
-def p_values(scores: NDArray, calibration: NDArray) -> NDArray:
-    """The chance that an inlier scores as high, from the sorted scores of held-out inliers."""
-    as_high = len(calibration) - np.searchsorted(calibration, scores)
-    return (as_high + 1) / (len(calibration) + 1)
+def p_values(scores: NDArray, calibration: NDArray, independent: int) -> NDArray:
+    """The chance that an inlier scores as high, from the sorted scores of held-out inliers.
+
+    `independent` is the number of independent rows that those are worth.
+    """
+    as_high = 1 - np.searchsorted(calibration, scores) / len(calibration)
+    return (as_high * independent + 1) / (independent + 1)
 
 
 def _levels(inlier_scores: ArrayLike, outlier_scores: ArrayLike) -> tuple[NDArray, NDArray, int]:

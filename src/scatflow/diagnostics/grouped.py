@@ -18,3 +18,15 @@ def mean_and_error(values: NDArray, groups: NDArray) -> tuple[NDArray, NDArray]:
     sums = group_sums(values - mean, groups)
     correction = len(sums) / (len(sums) - 1) if len(sums) > 1 else np.nan
     return mean, np.sqrt(correction * (sums**2).sum(0)) / len(values)
+
+
+def independent_rows(values: NDArray, groups: NDArray) -> int:
+    """How many independent rows would fix the values' mean rank as well as these do."""
+    count = len(np.unique(groups))
+    if count < 3 or count == len(values):
+        return count
+    ranks = np.argsort(np.argsort(values)).astype(float)
+    _, error = mean_and_error(ranks, groups)
+    # The error is itself uncertain when groups are few, so it is taken at its upper end.
+    variance = max(float(error), 1e-9) ** 2 * (1 + 2 * np.sqrt(2 / (count - 1)))
+    return round(np.clip(ranks.var() / variance, count, len(values)))

@@ -67,7 +67,8 @@ class Model(Layout):
         require(self.held_out_disagreement is not None, "disagreement needs several flows")
         assert self.held_out_disagreement is not None
         value = self.require_posterior().disagreement(self.rows(x))
-        return like(x, value), like(x, p_values(value, self.held_out_disagreement))
+        independent = min(self.detector.resolution, len(self.held_out_disagreement))
+        return like(x, value), like(x, p_values(value, self.held_out_disagreement, independent))
 
     def require_posterior(self) -> Posterior:
         require(self.posterior, "this model is a detector; train with task=posterior for draws")

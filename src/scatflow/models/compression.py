@@ -63,9 +63,11 @@ def fit_cca(
 
     if components is None:
         explained = 1 - ((targets - predicted) ** 2).mean(0)
+        # Some parameters change only between simulations, and others from row to row.
+        independent = np.sqrt(simulations * len(z))
         # Among many targets the best look predictable by chance, so surplus ones must do better.
-        significant = explained * simulations > SIGNIFICANCE**2
-        clear = explained * simulations > BEYOND_CHANCE * np.sqrt(targets.shape[1])
+        significant = explained * independent > SIGNIFICANCE**2
+        clear = explained * independent > BEYOND_CHANCE * np.sqrt(targets.shape[1])
         useful = max(min(significant.sum(), parameters), clear.sum())
         components = int(np.clip(useful, 1, COMPONENTS_PER_PARAMETER * parameters))
     # Where there are few columns, cross-fitting alone would fill the surplus directions.

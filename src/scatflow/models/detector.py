@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import logsumexp
 
 from scatflow.diagnostics.detection import p_values
+from scatflow.diagnostics.grouped import independent_rows
 from scatflow.models.evidence import Evidence, Misfit
 from scatflow.models.networks import ConditionalFlow, Regressor
 from scatflow.models.scaling import Scaler
@@ -96,11 +97,16 @@ class Detector:
         return self._join([_statistics(s, x) for s in self.scorers]) + CONSTANT_CHANGED * changed
 
     def p_value(self, scores: NDArray) -> NDArray:
-        return p_values(scores, self.calibration)
+        return p_values(scores, self.calibration, self.resolution)
 
     @property
     def smallest_p_value(self) -> float:
-        return 1 / (len(self.groups) + 1)
+        return 1 / (self.resolution + 1)
+
+    @cached_property
+    def resolution(self) -> int:
+        """Rows of one simulation score alike, so they calibrate less than their number."""
+        return independent_rows(self._join(self.held_out), self.groups)
 
     def surprises(self, x: NDArray) -> NDArray:
         """The first scorer's tests, each roughly as minus the log of its own p-value."""

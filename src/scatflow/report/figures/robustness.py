@@ -14,7 +14,6 @@ from scatflow.report.figures.style import (
     GREY,
     INK,
     PALE,
-    RED,
     Plate,
     key,
     legend_above,
@@ -83,8 +82,11 @@ def _pulls(challenge: dict[str, Any]) -> Figure:
                 ax.plot(pulls.mean(), 0.97, "v", markersize=4, **on_top)
         ax.margins(y=0.15)
         ax.set(xlim=(low, high), ylim=(0, None), title=symbol(name))
-        if any(entry["verdict"] == "biased" for entry in entries):
-            ax.text(0.03, 0.88, "biased", color=RED, va="top", transform=ax.transAxes)
+        biased = [
+            text(k) for k, e in zip(challenge, entries, strict=True) if e["verdict"] == "biased"
+        ]
+        if biased:
+            ax.text(0.03, 0.88, "\n".join(["biased in", *biased]), va="top", transform=ax.transAxes)
     legend_above(figure, [key(text(name), **line_style(i)) for i, name in enumerate(challenge)])
     return figure
 
@@ -134,6 +136,8 @@ def _scan(cuts: list[dict[str, Any]]) -> Figure:
 
     label, values = zip(*map(constraining_power, cuts), strict=True)
     power.plot(j_min, np.array(values, dtype=float), color=INK, **dots)
+    power.update_datalim([(j_min[0], power.dataLim.y1 - 1)])  # or noise would look like a trend
+    power.autoscale_view()
     power.set(ylabel=label[0], title="Constraining power")
 
     best = sorted(cuts[0]["errors"], key=lambda name: cuts[0]["errors"][name] or np.inf)
