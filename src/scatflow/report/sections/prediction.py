@@ -153,7 +153,7 @@ def _of_many(prediction: Entry) -> tuple[list[str], list[str]]:
 
 def _unresolved(smallest: float) -> list[str]:
     warning = (
-        f"The model was calibrated on only {counted(round(1 / smallest) - 1, 'row')}, "
+        f"The model was calibrated on only {counted(round(1 / smallest) - 1, 'independent row')}, "
         "too few to tell whether an observation is like its simulations."
     )
     return [warning] if smallest >= SIGNIFICANCE else []
