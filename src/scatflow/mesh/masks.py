@@ -101,6 +101,8 @@ class _Mangle:
         self._polygons = pymangle.Mangle(str(indexed))
 
     def look_up(self, ra: NDArray, dec: NDArray) -> tuple[NDArray, NDArray]:
+        if not len(ra):  # pymangle refuses empty arrays
+            return np.zeros(0, bool), np.zeros(0)
         polygon, weight = self._polygons.polyid_and_weight(ra, dec)
         return polygon >= 0, weight
 
