@@ -12,7 +12,7 @@ class FlowConfig:
     hidden: int = 64  # units per layer
     blocks: int = 2  # hidden layers after the first, as in nflows and sbi
     activation: str = "silu"  # or relu
-    dropout: float | None = None  # unset: chosen from the number of training rows
+    dropout: float | None = None  # unset: chosen from the number of simulations
     batch_norm: bool = False
     splines: int = 2  # nsf only
     bins: int = 8  # per spline
