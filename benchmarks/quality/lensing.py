@@ -6,8 +6,22 @@ from runs import arguments, print_means, scatflow
 # 200 cosmologies are held out and 100 calibrate. The paper's detector ignores the artefacts.
 MAPS = ["experiment=lensing_ood", "dataset.cosmologies=625", "summary.statistics=[wst2d,artefacts]"]
 SPLIT = ["split.test=0.32", "split.validation=0.16", "diagnostics.distorted_maps=1000"]
+# Where the usual strengths step over the range in which the paper's detector is informative.
+BETWEEN = [
+    "diagnostics.distortions=[baryons:0.87,blur:0.42,stripes:0.3,point_sources:12]",
+    "diagnostics.distorted_maps=1000",
+    "diagnostics.figures=false",
+]
 DETECTORS = ["paper", "combined"]
 INFORMATIVE = (0.1, 0.4)
+
+
+def measure(out, words, seed):
+    section = scatflow(out, *words, f"seed={seed}").report["ood"]
+    more = scatflow(out.with_name(f"{out.name}_between"), "evaluate", f"model={out}", *BETWEEN)
+    cases = section["outliers"] | more.report["ood"]["outliers"]
+    by_strength = sorted(cases.items(), key=lambda case: (case[1]["family"], case[1]["strength"]))
+    return section | {"outliers": dict(by_strength)}
 
 
 def averaged(sections, case):
@@ -21,8 +35,7 @@ if __name__ == "__main__":
     sections = {}
     for name in given.only:
         words = ["train", *MAPS, *SPLIT, f"detector={name}", "diagnostics.figures=false"]
-        runs = [scatflow(given.out / f"{name}_{s}", *words, f"seed={s}") for s in given.seeds]
-        sections[name] = [run.report["ood"] for run in runs]
+        sections[name] = [measure(given.out / f"{name}_{s}", words, s) for s in given.seeds]
         rates = [{"p < 0.05": s["false_alarms"], **s["normalised_rmse"]} for s in sections[name]]
         print_means(name, rates)
     print(f"| distortion | {' | '.join(sections)} |")
