@@ -11,7 +11,7 @@ paper: $(BIN)/scatflow
 	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/paper.sh
 
 test: $(BIN)/scatflow
-	$(BIN)/pytest $(PYTEST_ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(PYTEST_ARGS)
 
 lint: $(BIN)/scatflow
 	$(BIN)/ruff check

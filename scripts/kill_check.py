@@ -5,11 +5,12 @@ usage: python scripts/kill_check.py NEW_FOLDER [KILLS_PER_STAGE]
 
 import os
 import random
+import shutil
+import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
-from signal import SIGINT, SIGKILL, SIGTERM
 
 import numpy as np
 
@@ -18,6 +19,7 @@ import scatflow as sf
 MOCKS = ["dataset.simulations=150", "dataset.box=300"]
 FILES = ["dataset=catalogs", "dataset.files=mocks/*.hdf5", "dataset.theta=mocks/params.csv"]
 SEARCH = ["-m", "sweep=maf", "sweep.trial=range(3)", "trainer.checkpoint_seconds=0.3"]
+SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGKILL]
 STAGES = {
     "mocks": ["simulate", *MOCKS],
     "table": ["summarize", *FILES, "dataset.box=300", "summary.k_max=0.3", "summary.Q=1"],
@@ -48,28 +50,36 @@ def finish(folder: Path, stage: str) -> float:
 
 def kill(folder: Path, stage: str, seconds: float, rng: random.Random) -> bool:
     """Whether the command was still running when its time came."""
-    process, signal = start(folder, stage), rng.choice([SIGINT, SIGTERM, SIGKILL])
+    process, sent = start(folder, stage), rng.choice(SIGNALS)
     time.sleep(seconds)
-    running = process.poll() is None
-    process.send_signal(signal)
+    process.send_signal(sent)
     _, errors = process.communicate()
     remark = ", with a traceback" * ("Traceback" in errors)
-    print(f"{stage}: {signal.name} after {seconds:.1f} s, exit {process.returncode}{remark}")
-    return running
+    print(f"{stage}: {sent.name} after {seconds:.1f} s, exit {process.returncode}{remark}")
+    return process.returncode != 0
 
 
 if __name__ == "__main__":
-    root, rng, landed = Path(sys.argv[1]).absolute(), random.Random(0), 0
+    # A shell's background job ignores Ctrl-C, and its children would too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    root, rng = Path(sys.argv[1]).absolute(), random.Random(0)
     each = int(sys.argv[2]) if len(sys.argv) > 2 else 5
     calm, killed = root / "calm", root / "killed"
     for stage in STAGES:
-        whole = finish(calm, stage)
-        landed += sum(kill(killed, stage, rng.uniform(0.1, 0.5) * whole, rng) for _ in range(each))
+        whole, landed = finish(calm, stage), 0
+        while landed < each:
+            if kill(killed, stage, rng.uniform(0.1, 0.6) * whole, rng):
+                landed += 1
+            else:  # it finished first, so start the stage afresh
+                shutil.rmtree(killed / stage)
+                shutil.rmtree(killed / "cache/summaries", ignore_errors=True)
         finish(killed, stage)
     tables = [sf.load_table(folder / "table") for folder in (calm, killed)]
     scores = [
         sf.load(f / "best").log_prob(tables[0].theta, tables[0]).mean() for f in (calm, killed)
     ]
     same = np.array_equal(tables[0].x, tables[1].x)
-    print(f"{landed} kills landed. Same table: {same}. Scores: {scores[0]:.6f}, {scores[1]:.6f}.")
+    print(
+        f"{each * len(STAGES)} kills. Same table: {same}. Scores: {scores[0]:.6f}, {scores[1]:.6f}."
+    )
     sys.exit(not (same and np.isclose(*scores)))
