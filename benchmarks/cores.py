@@ -72,7 +72,7 @@ def _catalogues(count: int, box: int) -> Line:
 def _field(shape: list[int], J: int) -> list[Cost]:
     field = stream(0, "field").standard_normal(shape, np.float32)
     wst = sf.Scattering3D(shape, J, Q=2, los=PAPER_LOS, device="cpu")
-    return [build(wst), wall_cost(lambda: wst(field), 1)]
+    return [build(wst), wall_cost(lambda: wst(field), 3)]
 
 
 def _maps(count: int) -> list[Cost]:

@@ -17,7 +17,7 @@ from scatflow.formats.chains import Chain
 STATISTICS = ("mean", "std", "median", "low_68", "high_68")
 DETAILED = 6
 # Many observations share this many draws, down to a floor that leaves means good to 0.03 σ.
-SHARED_DRAWS, FEWEST_DRAWS = 10**7, 1000
+SHARED_DRAWS, FEWEST_DRAWS = 10**6, 1000
 DISAGREEMENT_ROWS = 1000
 MEMBER_DRAWS, MOST_MEMBERS = 4000, 10
 
