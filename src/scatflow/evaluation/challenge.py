@@ -6,9 +6,9 @@ import numpy as np
 
 from scatflow.core.table import SummaryTable
 from scatflow.diagnostics.robustness import shift_between
+from scatflow.diagnostics.verdicts import SIGNIFICANCE
 from scatflow.evaluation.estimates import draws_in_chunks, true_parameters
 from scatflow.evaluation.model import Model
-from scatflow.evaluation.verdict import SIGNIFICANCE
 
 EXAMPLES = 5
 EXAMPLE_DRAWS = 4000

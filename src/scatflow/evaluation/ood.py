@@ -14,9 +14,9 @@ from scatflow.diagnostics.detection import (
     true_positive_rates,
 )
 from scatflow.diagnostics.scores import normalised_rmse
+from scatflow.diagnostics.verdicts import SIGNIFICANCE
 from scatflow.evaluation.estimates import true_parameters
 from scatflow.evaluation.model import Model
-from scatflow.evaluation.verdict import SIGNIFICANCE
 
 ROC_RATES = np.logspace(-3.5, 0, 120)
 

@@ -48,8 +48,7 @@ class Network(nn.Module):
         return copy.deepcopy(self).double().eval()
 
     def state(self) -> dict[str, Any]:
-        # Masks follow from the arguments, and would double the size of the file.
-        weights = {k: v.cpu().numpy() for k, v in self.state_dict().items() if ".mask" not in k}
+        weights = {k: v.cpu().numpy() for k, v in without_masks(self).items()}
         return {"arguments": self.arguments, "weights": weights}
 
     @classmethod
@@ -123,6 +122,11 @@ class Regressor(Network):
 
     def loss(self, target: Tensor, context: Tensor) -> Tensor:
         return (self(context) - target).square().mean(1)
+
+
+def without_masks(module: nn.Module) -> dict[str, Tensor]:
+    """Masks follow from a network's arguments, and would double the size of its state."""
+    return {key: value for key, value in module.state_dict().items() if ".mask" not in key}
 
 
 def _perceptron(widths: list[int], activation: type[nn.Module]) -> nn.Sequential:

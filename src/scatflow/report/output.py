@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from scatflow.core.files import write_json
+from scatflow.core.files import read_versioned_json, write_json
 from scatflow.formats.spreadsheet import write_csv
 from scatflow.report.sections.fitting import setting_keys
 
@@ -33,6 +33,10 @@ def write_report(report: dict[str, Any], folder: Path, figures: bool) -> None:
         from scatflow.report.page import write_page
 
         write_page(report, folder)
+
+
+def read_report(folder: Path) -> dict[str, Any]:
+    return read_versioned_json(folder / REPORT, FORMAT)
 
 
 def _public(entry: Any, keys_are_names: bool = False) -> Any:

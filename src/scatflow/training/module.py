@@ -11,7 +11,7 @@ import torch
 from scatflow.core.errors import DivergedError
 from scatflow.core.seeds import stream
 from scatflow.evaluation.model import Model
-from scatflow.models.networks import ConditionalFlow
+from scatflow.models.networks import ConditionalFlow, without_masks
 from scatflow.training.config import TrainerConfig
 from scatflow.training.plans import Plan
 
@@ -147,7 +147,7 @@ class NetworksModule(pl.LightningModule):
             "epoch": self.epoch,
             "curves": [asdict(curve) for curve in self.curves],
             "best": self.best,
-            "weights": _without_masks(self),
+            "weights": without_masks(self),
             "moments": [adam.state_dict() for adam in self.adams],
         }
 
@@ -166,7 +166,7 @@ class NetworksModule(pl.LightningModule):
         least = math.inf if curve.best_epoch is None else curve.validation[curve.best_epoch]
         if -math.inf < loss < least:
             curve.best_epoch = self.epoch
-            self.best[index] = {k: v.clone() for k, v in _without_masks(job.network).items()}
+            self.best[index] = {k: v.clone() for k, v in without_masks(job.network).items()}
         waited = self.epoch - (curve.best_epoch or 0)
         if self.cycling and math.isfinite(loss):
             # A cycle does its best work at the end, so only plain overfitting cuts it short.
@@ -185,7 +185,3 @@ class NetworksModule(pl.LightningModule):
         else:
             share = math.cos(math.pi / 2 * (done - WARM_UP) / (1 - WARM_UP)) ** 2
         return self.config.learning_rate * share
-
-
-def _without_masks(module: torch.nn.Module) -> dict[str, torch.Tensor]:
-    return {key: value for key, value in module.state_dict().items() if ".mask" not in key}

@@ -70,7 +70,7 @@ def _ranked_runs(pattern: str) -> tuple[list[Run], list[str]]:
             f"{first.folder} and {run.folder} differ in their {', '.join(differing)}, "
             "so they cannot be ranked or mixed; choose among them with runs=GLOB",
         )
-    unfinished = [f"{run.folder.name} ({run.status})" for run in trials if run not in finished]
+    unfinished = [f"{run.folder.name} ({run.status})" for run in trials if run.status != "finished"]
     notes = [f"Left out: {first_few(unfinished)}."] if unfinished else []
     # A score that overflowed is stored as null.
     scores = [-np.inf if run.record["score"] is None else run.record["score"] for run in finished]

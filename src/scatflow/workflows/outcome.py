@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from scatflow.core.files import read_versioned_json
 from scatflow.core.records import from_record, to_record
 from scatflow.core.settings import with_absolute_paths
-from scatflow.store.runs import FORMAT, Run, claim
+from scatflow.report.output import read_report, write_report
+from scatflow.store.runs import Run, claim
 from scatflow.workflows.settings import Settings, TrainSettings
 
 # These change where and how the work is done, not its result.
@@ -55,8 +55,6 @@ def open_run(settings: Settings, command: str) -> AbstractContextManager[Run]:
 
 
 def finish(run: Run, report: dict[str, Any], figures: bool) -> Outcome:
-    from scatflow.report.output import write_report
-
     report = {"command": run.record["command"], **report}
     write_report(report, run.folder, figures)
     run.record.pop("error", None)
@@ -65,4 +63,4 @@ def finish(run: Run, report: dict[str, Any], figures: bool) -> Outcome:
 
 
 def stored(run: Run) -> Outcome:
-    return Outcome(run.folder, read_versioned_json(run.folder / "report.json", FORMAT))
+    return Outcome(run.folder, read_report(run.folder))

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from scatflow.core.errors import require
-from scatflow.core.files import read_versioned_json
 from scatflow.diagnostics.verdicts import FLAGGED, SIGNIFICANCE
 from scatflow.evaluation.model import Model
 from scatflow.evaluation.prediction import STATISTICS, Prediction, predict_rows
@@ -15,7 +14,7 @@ from scatflow.evaluation.sbc import challenge_pair
 from scatflow.formats.chains import write_chain
 from scatflow.formats.spreadsheet import write_csv
 from scatflow.formats.submission import write_inference_submission, write_ood_submission
-from scatflow.report.output import FORMAT, REPORT
+from scatflow.report.output import REPORT, read_report
 from scatflow.report.sections.order import sections
 from scatflow.workflows.observations import inputs_digest, read_observations
 from scatflow.workflows.outcome import Outcome, finish, open_run, stored
@@ -52,8 +51,8 @@ def predict(settings: PredictSettings) -> Outcome:
 
 def known_faults(model_folder: str, opening: str) -> list[str]:
     """What the model's diagnostics found holds for every observation."""
-    path = Path(model_folder).expanduser() / REPORT
-    report = read_versioned_json(path, FORMAT) if path.is_file() else {}
+    folder = Path(model_folder).expanduser()
+    report = read_report(folder) if (folder / REPORT).is_file() else {}
     return [f"{opening}: {text}" for section in sections(report) for text in section.warnings]
 
 
